@@ -1,0 +1,1 @@
+"""Proposals, decisions, the lock, and the one place that writes quotas."""

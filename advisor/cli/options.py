@@ -1,0 +1,42 @@
+"""Options that several commands share."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import BadParameter, Option
+
+from advisor.domain.units import parse_duration
+
+POLICY = Path("policy.yaml")
+DATABASE = Path("quota-advisor.db")
+
+
+def duration(text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise BadParameter(str(error)) from None
+
+
+PolicyFile = Annotated[Path, Option("--policy", "-p", envvar="QUOTA_ADVISOR_POLICY", help="The policy file.")]
+OptionalPolicyFile = Annotated[
+    Path | None,
+    Option("--policy", "-p", envvar="QUOTA_ADVISOR_POLICY", help="The policy file; by default policy.yaml, if any."),
+]
+DatabaseFile = Annotated[Path, Option("--database", envvar="QUOTA_ADVISOR_DATABASE", help="The advisor's state.")]
+TableOrJson = Annotated[Literal["table", "json"], Option("--format", help="How to print the result.")]
+
+HistoryFiles = Annotated[
+    list[Path] | None, Option("--history", help="Work from this file, with no cluster and no database. Repeatable.")
+]
+FileDirection = Annotated[
+    Literal["ingress", "egress"] | None,
+    Option("--direction", case_sensitive=False, help="The direction of a file that does not say."),
+]
+FileUnit = Annotated[str | None, Option("--unit", help="The unit of a file that does not say, such as B/s or Mbit/s.")]
+FileTimezone = Annotated[str | None, Option("--timezone", help="The time zone of a file that does not say.")]
+FileDateOrder = Annotated[
+    Literal["dmy", "mdy"] | None,
+    Option("--date-order", case_sensitive=False, help="Whether 01/02/2027 has the day or the month first."),
+]

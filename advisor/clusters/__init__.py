@@ -1,0 +1,1 @@
+"""Quotas in and out: Apache Kafka, Confluent Cloud and a simulated cluster."""

@@ -1,0 +1,1 @@
+"""The cycle, its schedule, signals and HTTP."""

@@ -1,0 +1,46 @@
+"""How the kinds of cluster differ, and what a cluster says of its own condition."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from advisor.domain.clock import MINUTE
+from advisor.domain.quota import NO_QUOTA, Quota
+
+
+@dataclass(frozen=True, slots=True)
+class Platform:
+    per_broker: bool  # quotas bind on each broker, so rates are converted
+    cuts_in_steps: bool
+    settles_in: timedelta  # data from sooner after a write says nothing of it
+    suits_windows: bool
+    limits_requests: bool  # has request_percentage
+    needs_both_rates: bool  # a quota cannot leave one direction unset
+
+
+APACHE_KAFKA = Platform(
+    per_broker=True,
+    cuts_in_steps=True,
+    settles_in=2 * MINUTE,
+    suits_windows=True,
+    limits_requests=True,
+    needs_both_rates=False,
+)
+# Confluent lifts throttling for a while after each write, so it gets as few writes as possible.
+CONFLUENT_CLOUD = Platform(
+    per_broker=False,
+    cuts_in_steps=False,
+    settles_in=5 * MINUTE,
+    suits_windows=False,
+    limits_requests=False,
+    needs_both_rates=True,
+)
+# Stands for "unlimited" where a number is required.
+VERY_LARGE_RATE = 1e12
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    brokers: int = 1
+    trouble: str | None = None  # such as "broker 2 is missing" or "14 partitions are catching up"
+    largest_message: float = 0.0  # bytes
+    capacity: Quota = NO_QUOTA  # where the platform states it, as Confluent does in CKUs

@@ -1,0 +1,130 @@
+"""Quotas, their precedence, and the conversion from cluster-wide rates to what a broker enforces.
+
+A quota is cluster-wide unless it is called raw. Raw quotas are the cluster's own values, per broker on
+Apache Kafka; the journal, drift and undo use those.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import lru_cache
+from math import inf
+
+from advisor.domain.tenant import Default, Entity, Name
+from advisor.domain.units import MB, format_rate
+
+LEAST_RATE = 1 * MB
+
+
+class Resource(StrEnum):
+    INGRESS = "ingress"
+    EGRESS = "egress"
+    REQUEST = "request_percentage"  # 100 is one thread; always per broker
+
+    def show(self, amount: float | None) -> str:
+        if self is Resource.REQUEST and amount is not None:
+            return f"{amount:.0f}%"
+        return format_rate(amount)
+
+
+RESOURCES = tuple(Resource)
+DIRECTIONS = (Resource.INGRESS, Resource.EGRESS)
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    """An amount of each resource. None is unlimited or, in a raw quota, not set at this level."""
+
+    ingress: float | None = None
+    egress: float | None = None
+    request_percentage: float | None = None
+    # On Confluent Cloud, the id of the quota object that this tenant shares with others. Undo returns it there.
+    shared_in: str | None = field(default=None, compare=False)
+
+    @classmethod
+    def build(cls, amount: Callable[[Resource], float | None]) -> "Quota":
+        return cls(amount(Resource.INGRESS), amount(Resource.EGRESS), amount(Resource.REQUEST))
+
+    def __getitem__(self, resource: Resource) -> float | None:
+        amount: float | None = getattr(self, resource)
+        return amount
+
+    def limit(self, resource: Resource) -> float:
+        """The amount as a number that compares: infinity when unlimited."""
+        amount = self[resource]
+        return inf if amount is None else amount
+
+    def over(self, inherited: "Quota") -> "Quota":
+        """This quota, with `inherited` showing through where it sets nothing."""
+        return Quota.build(lambda resource: inherited[resource] if self[resource] is None else self[resource])
+
+    def is_below(self, other: "Quota") -> bool:
+        """Whether a move from `other` to this quota cuts any resource."""
+        return any(self.limit(resource) < other.limit(resource) for resource in RESOURCES)
+
+    def __str__(self) -> str:
+        labels = zip(RESOURCES, ("in", "out", "request time"), strict=True)
+        parts = [f"{resource.show(self[resource])} {label}" for resource, label in labels if self[resource]]
+        return ", ".join(parts) or "no quota"
+
+
+NO_QUOTA = Quota()
+
+
+@lru_cache(maxsize=65_536)
+def precedence(tenant: str) -> tuple[str, ...]:
+    """The entries that can give this tenant its quota, strongest first: for a pair, Kafka's eight levels."""
+    entity = Entity.of(tenant)
+    users: list[Name] = [None] if entity.user is None else [entity.user, Default.ANY, None]
+    clients: list[Name] = [None] if entity.client is None else [entity.client, Default.ANY, None]
+    levels = (Entity(user, client) for user in users for client in clients if (user, client) != (None, None))
+    return tuple(dict.fromkeys(level.tenant for level in levels))
+
+
+def inherited(raw: Mapping[str, Quota], tenant: str) -> Quota:
+    """The raw quota that would bind this tenant if it had no entry of its own. Each key is resolved apart."""
+    found = NO_QUOTA
+    for level in precedence(tenant)[1:]:
+        if level in raw:
+            found = raw[level] if found is NO_QUOTA else found.over(raw[level])
+    return found
+
+
+def effective(raw: Mapping[str, Quota], tenant: str) -> Quota:
+    """The raw quota that binds this tenant."""
+    return raw.get(tenant, NO_QUOTA).over(inherited(raw, tenant))
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """The part of a tenant's cluster-wide rate that each broker must allow. The default converts nothing."""
+
+    ingress: float = 1.0
+    egress: float = 1.0
+    least: float = 0.0  # no raw byte rate goes below this
+
+    @classmethod
+    def across(cls, brokers: int, shares: Quota, largest_message: float = 0.0) -> "Spread":
+        """From the tenant's share on its busiest broker (None: all of it), with room to lose one broker.
+
+        On three brokers, an even tenant gets 1/3 * 3/2 = half its rate on each; one on a single broker gets all.
+        """
+        room = brokers / (brokers - 1) if brokers > 1 else inf
+        ingress, egress = (min(1.0, max(shares[d] or 1.0, 1 / max(brokers, 1)) * room) for d in DIRECTIONS)
+        # A fetch is capped at ten times the quota, so a smaller quota could never deliver the largest message.
+        return cls(round(ingress, 4), round(egress, 4), largest_message / 10)
+
+    def __getitem__(self, resource: Resource) -> float:
+        return 1.0 if resource is Resource.REQUEST else float(getattr(self, resource))
+
+    def to_raw(self, quota: Quota) -> Quota:
+        def convert(resource: Resource) -> float | None:
+            amount = quota[resource]
+            if amount is None or resource is Resource.REQUEST:
+                return amount
+            return float(round(max(max(amount, LEAST_RATE) * self[resource], self.least)))
+
+        return Quota.build(convert)
+
+    def from_raw(self, raw: Quota) -> Quota:
+        return Quota.build(lambda resource: None if raw[resource] is None else raw.limit(resource) / self[resource])

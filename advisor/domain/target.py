@@ -1,0 +1,35 @@
+"""The quota that a tenant should end up with."""
+
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+
+from advisor.domain.quota import RESOURCES, Quota, Resource
+from advisor.domain.window import Window
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    tenant: str
+    quota: Quota  # safe at any hour
+    tier: str | None = None
+    windows: tuple[Window, ...] = ()  # each only raises the quota
+    # There is no advice on these resources. `quota` repeats what is in force, and applying it leaves them alone.
+    keep: tuple[Resource, ...] = ()
+
+    @property
+    def sets(self) -> tuple[Resource, ...]:
+        return tuple(resource for resource in RESOURCES if resource not in self.keep)
+
+    def at(self, moment: datetime, zone: tzinfo) -> Quota:
+        return next((window.quota for window in self.windows if window.span.covers(moment, zone)), self.quota)
+
+    def __str__(self) -> str:
+        if not self.sets:
+            return "as it is"
+        rates = Quota.build(lambda resource: None if resource in self.keep else self.quota[resource])
+        parts = [f"{self.tier} ({rates})" if self.tier else str(rates)]
+        parts += [f"{self._raised(window.quota)} {window.span}" for window in self.windows]
+        return "; ".join(parts)
+
+    def _raised(self, quota: Quota) -> Quota:
+        return Quota.build(lambda resource: None if quota[resource] == self.quota[resource] else quota[resource])

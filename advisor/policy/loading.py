@@ -1,0 +1,130 @@
+"""Reads a policy file, and reports each mistake with its line."""
+
+from difflib import get_close_matches
+from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from advisor.domain.errors import InputError
+from advisor.domain.limits import MAX_POLICY_BYTES, MAX_POLICY_DEPTH, MAX_POLICY_VALUES
+from advisor.policy.schema import Policy
+from advisor.policy.values import Contradiction, Section, tidy_key
+
+Place = tuple[str | int, ...]
+
+_MOST_ERRORS = 10
+
+
+def load_policy(path: Path) -> Policy:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_POLICY_BYTES + 1)
+    except FileNotFoundError:
+        raise InputError(f"There is no policy at {path}. Write one with `quota-advisor init`.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read the policy {path}: {error.strerror}.") from None
+    return parse_policy(text, path)
+
+
+def parse_policy(text: str | bytes, path: Path = Path("policy.yaml")) -> Policy:
+    if len(text) > MAX_POLICY_BYTES:
+        raise InputError(f"{path} is larger than a policy may be, {MAX_POLICY_BYTES // 10**6} MB.")
+    document = _Document(path)
+    given = document.read(text)
+    try:
+        return Policy.model_validate(given, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        mistakes = sorted(document.locate(detail) for detail in error.errors())
+        raise InputError("\n".join(f"{path}, line {line}: {what}" for line, what in mistakes[:_MOST_ERRORS])) from None
+
+
+class _Document:
+    """YAML as plain data, with every scalar left as text, since YAML would read 06:30 as 390 and `no` as false."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lines: dict[Place, int] = {(): 1}
+        self._values = 0
+
+    def read(self, text: str | bytes) -> object:
+        try:
+            self._refuse_deep_nesting(text)
+            root = yaml.compose(text, yaml.CBaseLoader)
+        except yaml.MarkedYAMLError as error:
+            hint = " (indent with spaces, not tabs, and quote a value that starts with * or @)"
+            line = error.problem_mark.line if error.problem_mark else 0
+            raise self._error(line, f"this is not YAML: {error.problem}{hint}") from None
+        except yaml.YAMLError:
+            raise InputError(f"{self._path} is not text in UTF-8 or UTF-16; save it as UTF-8.") from None
+        if not isinstance(root, yaml.MappingNode):
+            raise self._error(0, "a policy needs at least the keys cluster and tiers")
+        return self._convert(root, ())
+
+    def locate(self, detail: ErrorDetails) -> tuple[int, str]:
+        cause = detail.get("ctx", {}).get("error")
+        place = (*detail["loc"], *(cause.path if isinstance(cause, Contradiction) else ()))
+        known = (_tidy(place[:length]) for length in range(len(place), -1, -1))
+        line = next(self._lines[prefix] for prefix in known if prefix in self._lines)
+        name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
+        return line, f"{name or 'policy'}: {cause or _explain(detail)}"
+
+    def _refuse_deep_nesting(self, text: str | bytes) -> None:
+        depth = 0
+        for event in yaml.parse(text, yaml.CBaseLoader):  # composing recurses in C, so look first
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_POLICY_DEPTH:
+                raise self._error(
+                    event.start_mark.line if event.start_mark else 0, f"nested more than {MAX_POLICY_DEPTH} deep"
+                )
+
+    def _convert(self, node: yaml.Node, place: Place) -> object:
+        self._values += 1
+        if self._values > MAX_POLICY_VALUES or len(place) > MAX_POLICY_DEPTH:
+            raise self._error(node.start_mark.line, f"aliases expand to more than {MAX_POLICY_VALUES:,} values")
+        self._lines.setdefault(_tidy(place), node.start_mark.line + 1)
+        if isinstance(node, yaml.ScalarNode):
+            return None if not node.style and node.value in ("", "~", "null") else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self._convert(item, (*place, index)) for index, item in enumerate(node.value)]
+        merged: dict[str, object] = {}
+        own: dict[str, object] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(key.start_mark.line, "a key must be plain text")
+            if key.value in own:
+                raise self._error(key.start_mark.line, f"{key.value} is given twice")
+            self._lines[_tidy((*place, key.value))] = key.start_mark.line + 1
+            converted = self._convert(value, (*place, key.value))
+            if key.value == "<<" and isinstance(converted, dict):
+                merged |= converted
+            else:
+                own[key.value] = converted
+        return merged | own
+
+    def _error(self, zero_based_line: int, what: str) -> InputError:
+        return InputError(f"{self._path}, line {zero_based_line + 1}: {what}")
+
+
+def _tidy(place: Place) -> Place:
+    return tuple(tidy_key(part) if isinstance(part, str) else part for part in place)
+
+
+def _explain(detail: ErrorDetails) -> str:
+    match detail["type"]:
+        case "extra_forbidden":
+            keys = {
+                field.alias or name for kind in Section.__subclasses__() for name, field in kind.model_fields.items()
+            }
+            key = str(detail["loc"][-1])
+            if key in keys:
+                return "this key belongs in another section; check its indentation"
+            return "unknown key" + "".join(f"; did you mean {close}?" for close in get_close_matches(key, keys, 1))
+        case "missing":
+            return "is required"
+        case "model_type" | "dict_type":
+            return "should be keys with values"
+        case "tuple_type":
+            return "should be a list"
+    return detail["msg"].removeprefix("Input ").removeprefix("String ")

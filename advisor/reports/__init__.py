@@ -1,0 +1,1 @@
+"""One result, many formats: terminal, HTML, digest, charts and GitOps exports."""

@@ -1,0 +1,1 @@
+"""History in: Prometheus, Confluent Cloud, topics and files."""

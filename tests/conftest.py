@@ -1,0 +1,26 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=50,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+# Every client in these tests talks to loopback. Slack's would follow a proxy even there.
+for name in list(os.environ):
+    if name.lower() in ("http_proxy", "https_proxy") or name.startswith(("QUOTA_ADVISOR_", "SLACK_", "GOOGLE_")):
+        del os.environ[name]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working directory, where commands find policy.yaml and keep their database."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
