@@ -1,0 +1,147 @@
+"""JSON over HTTP, for Confluent Cloud and Prometheus. No error raised here holds a secret."""
+
+import json
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from advisor.domain.clock import SECOND
+from advisor.domain.errors import AdvisorError
+from advisor.domain.limits import MAX_REPLY_BYTES
+from advisor.domain.units import format_duration
+
+# A user and password, or a function that gives the bearer token. It is asked for each request, so it can refresh.
+Credentials = tuple[str, str] | Callable[[], str]
+
+TIMEOUT = 30 * SECOND
+RETRIES = 2
+BACKOFF = 0.25  # seconds; the first retry is at once
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]  # in any case; the values of a repeated header are joined with commas
+    body: Any  # the JSON, or None if it was not JSON
+    excerpt: str  # the start of the body on one line, for messages
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+
+class JsonClient:
+    """Returns every reply, whatever its status, and raises `error` when there is none.
+
+    Only the methods in `repeatable` are sent again after a timeout or a 5xx, since the first try may have been
+    carried out. A 429 is the caller's to wait for. Redirects are not followed, so that headers reach no other host.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        error: type[AdvisorError],
+        *,
+        credentials: Credentials | None = None,
+        headers: Mapping[str, str] | None = None,
+        verify: bool | str = True,  # or the path of a CA bundle
+        certificate: str | tuple[str, str] | None = None,  # our own, or it and its key
+        repeatable: Collection[str] = ("GET",),
+        timeout: timedelta = TIMEOUT,
+    ) -> None:
+        self.url = url
+        self._error = error
+        self._credentials = credentials
+        self._verify = verify
+        self._timeout = timeout
+        self._session = requests.Session()
+        self._session.cert = certificate
+        self._session.headers.update({"Accept": "application/json", "User-Agent": "quota-advisor", **(headers or {})})
+        retry = Retry(
+            RETRIES,
+            other=0,
+            allowed_methods=frozenset({"GET", *repeatable}),  # to urllib3, an empty set means every method
+            status_forcelist=(500, 502, 503, 504),
+            backoff_factor=BACKOFF,
+            respect_retry_after_header=False,
+            raise_on_status=False,
+        )
+        self._session.mount(url, HTTPAdapter(max_retries=retry))
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, Any] | None = None,
+        body: object = None,
+        form: Mapping[str, Any] | None = None,
+    ) -> Reply:
+        try:
+            with self._session.request(
+                method,
+                self.url + path,
+                params=query,
+                json=body,
+                data=form,
+                auth=self._sign if self._credentials else None,
+                verify=self._verify,
+                timeout=self._timeout.total_seconds(),
+                allow_redirects=False,
+                stream=True,
+            ) as response:
+                content = self._download(response)
+        except (OSError, ValueError) as failure:
+            raise self._error(f"No answer from {self.url}: {self._describe(failure)}.") from None
+        if not response.ok:
+            content = self._without_secrets(content, response.request)
+        excerpt = " ".join(content[:300].decode(errors="replace").split())
+        return Reply(response.status_code, response.headers, _parse(content), excerpt)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if isinstance(self._credentials, tuple):
+            user, password = self._credentials
+            requests.auth.HTTPBasicAuth(user.encode(), password.encode())(request)
+        elif self._credentials:
+            request.headers["Authorization"] = f"Bearer {self._credentials()}"
+        return request
+
+    def _download(self, response: requests.Response) -> bytes:
+        content = bytearray()
+        for chunk in response.iter_content(2**20):
+            content += chunk
+            if len(content) > MAX_REPLY_BYTES:
+                raise self._error(f"A reply from {self.url} is over the limit of {MAX_REPLY_BYTES // 10**6} MB.")
+        return bytes(content)
+
+    def _without_secrets(self, content: bytes, request: requests.PreparedRequest) -> bytes:
+        """Some gateways echo the request in their error page."""
+        secrets = [str(request.headers.get("Authorization", "")).rpartition(" ")[2]]
+        secrets += self._credentials[1:] if isinstance(self._credentials, tuple) else ()
+        for secret in filter(None, secrets):
+            content = content.replace(secret.encode(), b"[secret]")
+        return content
+
+    def _describe(self, failure: BaseException) -> str:
+        if isinstance(failure, ValueError):  # its text would quote the header
+            return "the address, a header or a credential holds a character that HTTP does not allow"
+        while cause := failure.__cause__ or failure.__context__:
+            failure = cause
+        if isinstance(failure, TimeoutError):
+            return f"it timed out after {format_duration(self._timeout)}"
+        return str(getattr(failure, "strerror", None) or failure).rstrip(".")
+
+
+def _parse(content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError):
+        return None
