@@ -1,0 +1,76 @@
+"""The forecast as the policy shapes it: seasons in its time zone, and its events left out behind and scaled ahead."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from advisor.domain.clock import HOUR, WEEK
+from advisor.domain.history import Flags, Floats
+from advisor.domain.plan import Accuracy, Band
+from advisor.policy.matching import matches
+from advisor.policy.schema import Policy
+from models.forecast import Score, forecast
+
+LONGEST_HISTORY = 13 * WEEK  # three month ends
+P50, P90, P95, P99 = range(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    start: datetime  # the first hour after the history
+    quantiles: Floats  # (tenants, hours, P50 to P99), with events
+    surge: Floats  # (tenants, hours): the scale that events gave each hour, or 1
+    thin: Flags  # (tenants,): too little history
+    accuracy: Accuracy | None
+
+    def band(self, row: int) -> Band:
+        return Band(self.start, *(tuple(self.quantiles[row, :, level].tolist()) for level in (P50, P99)))
+
+
+def outlook(
+    hourly_peaks: Floats,
+    start: datetime,
+    tenants: Sequence[str],
+    names: Mapping[str, str],
+    policy: Policy | None,
+    horizon: int,
+) -> Outlook:
+    """The `horizon` hours that follow `hourly_peaks`, which is (tenants, hours) from `start`."""
+    end = start + hourly_peaks.shape[1] * HOUR
+    ordinary = without_events(hourly_peaks, start, tenants, names, policy)
+    made = forecast(ordinary, start, policy.timezone if policy else UTC, horizon)
+    surge = np.ones((len(tenants), horizon), np.float32)
+    for rows, hours, scale in _events(end, horizon, tenants, names, policy):
+        surge[rows, hours] = np.maximum(surge[rows, hours], scale)
+    return Outlook(end, made.quantiles * surge[:, :, None], surge, made.thin, _accuracy(made.score))
+
+
+def without_events(
+    hourly_peaks: Floats, start: datetime, tenants: Sequence[str], names: Mapping[str, str], policy: Policy | None
+) -> Floats:
+    """The peaks with the hours of the policy's events unknown, so that nothing is learned from them."""
+    events = list(_events(start, hourly_peaks.shape[1], tenants, names, policy))
+    ordinary = hourly_peaks.copy() if events else hourly_peaks
+    for rows, hours, _ in events:
+        ordinary[rows, hours] = np.nan
+    return ordinary
+
+
+def _events(
+    start: datetime, hours: int, tenants: Sequence[str], names: Mapping[str, str], policy: Policy | None
+) -> Iterator[tuple[list[int], slice, float]]:
+    """The rows, the hours and the scale of each event that touches this time."""
+    if policy is None:
+        return
+    for event in policy.events:
+        opens, closes = event.during(policy.timezone)
+        first, last = max((opens - start) // HOUR, 0), min(-((start - closes) // HOUR), hours)
+        if first < last:
+            rows = [row for row, tenant in enumerate(tenants) if matches(event.match, tenant, names.get(tenant))]
+            yield rows, slice(first, last), event.scale
+
+
+def _accuracy(score: Score | None) -> Accuracy | None:
+    return Accuracy(score.loss_against_naive, score.coverage[P95]) if score else None
