@@ -24,3 +24,21 @@ def folder(tmp_path, monkeypatch):
     """An empty working directory, where commands find policy.yaml and keep their database."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    """One real broker, shared: use topics of your own, and leave no quota behind."""
+    from tests.support.kafka import Kafka
+
+    with Kafka() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def kafka3():
+    """Three real brokers, shared: start again any that you stop."""
+    from tests.support.kafka import Kafka
+
+    with Kafka(brokers=3) as cluster:
+        yield cluster
