@@ -40,6 +40,8 @@ class ConfluentSection(Section):
 class GoogleSection(Section):
     credentials: File | None = None
     """A Google credentials file. Without it, Application Default Credentials are used."""
+    principal: str | None = None
+    """The e-mail address to log in as, for credentials that are not a service account's."""
     vcpus: int | None = Field(None, ge=3)
     """The cluster's vCPUs, which give its capacity."""
     replicas: int = Field(3, ge=1)

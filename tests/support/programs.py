@@ -11,10 +11,10 @@ import pytest
 
 def require(program, package):
     """The program's path. Without it the test is skipped, or fails if CI=true."""
-    if path := shutil.which(program):
-        return path
-    stop = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
-    stop(f"{program} is missing; install it, on Debian with `apt-get install {package}`")
+    if not (path := shutil.which(program)):
+        stop = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
+        stop(f"{program} is missing; install it, on Debian with `apt-get install {package}`")
+    return path
 
 
 def free_ports(count):
