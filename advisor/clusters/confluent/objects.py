@@ -103,18 +103,18 @@ class QuotaObjects:
             "cluster": {"id": self._section.cluster},
             "environment": {"id": self._section.environment},
         }
-        self._keep(self._send("create a quota", "POST", PATH, spec))
+        self._keep(self._send("create a quota", "POST", None, spec))
 
     def set_rates(self, target: QuotaObject, rates: Quota) -> None:
-        self._keep(self._send(f"change {target.id}", "PATCH", _path(target), {"throughput": _throughput(rates)}))
+        self._keep(self._send(f"change {target.id}", "PATCH", target.id, {"throughput": _throughput(rates)}))
 
     def set_members(self, target: QuotaObject, members: list[str]) -> None:
         """An object cannot be empty, so it goes with its last member."""
         if members:
             spec = {"principals": [{"id": member} for member in members]}
-            self._keep(self._send(f"change the members of {target.id}", "PATCH", _path(target), spec))
+            self._keep(self._send(f"change the members of {target.id}", "PATCH", target.id, spec))
         else:
-            self._send(f"delete {target.id}", "DELETE", _path(target))
+            self._send(f"delete {target.id}", "DELETE", target.id)
             del self._known[target.id]
             self._written[target.id] = (self._clock.now(), None)
 
@@ -122,8 +122,11 @@ class QuotaObjects:
         self._reader.close()
         self._writer.close()
 
-    def _send(self, doing: str, method: str, path: str, spec: object = None) -> Any:
+    def _send(self, doing: str, method: str, id: str | None, spec: object = None) -> Any:
+        path = f"{PATH}/{quote(id, safe='')}" if id else PATH
         reply = self._writer.call(method, path, body={"spec": spec} if spec else None)
+        if id and reply.status == 404:
+            self._written.pop(id, None)  # someone deleted it since we wrote it
         if not reply.ok:
             raise Refusal(self._writer.explain(reply, doing), reply.status)
         return reply.body
@@ -137,10 +140,6 @@ class QuotaObjects:
 
 def _is_newer(listed: QuotaObject, ours: QuotaObject) -> bool:
     return listed.updated is not None and ours.updated is not None and listed.updated > ours.updated
-
-
-def _path(target: QuotaObject) -> str:
-    return f"{PATH}/{quote(target.id, safe='')}"
 
 
 def _throughput(rates: Quota) -> dict[str, str]:
