@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 
 from confluent_kafka import KafkaError
 from confluent_kafka.admin import AdminClient
@@ -81,7 +82,9 @@ def _refusal(said: str, address: str, login: Login) -> LoginRefused | None:
 
 def _second_opinion(address: str, connection: Connection) -> str:
     errors: list[KafkaError] = []
-    client = AdminClient(connection.client_config() | {"bootstrap.servers": address, "error_cb": errors.append})
+    config = replace(connection, addresses=(address,)).client_config()
+    config["error_cb"] = errors.append
+    client = AdminClient(config)
     deadline = time.monotonic() + _SECOND_OPINION_TIMEOUT
     while not errors and time.monotonic() < deadline:
         client.poll(0.05)
