@@ -65,6 +65,9 @@ class Usage:
     def of(cls, values: Floats, throttled: Flags | None = None) -> "Usage":
         return cls(values, values, throttled)
 
+    def cut(self, rows: NDArray[Any] | slice, steps: slice) -> "Usage":
+        return self.map(lambda values: values[rows, steps])
+
     def map(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "Usage":
         mean = change(self.mean)
         return Usage(
@@ -125,7 +128,7 @@ class History:
             self,
             start=self.time(first),
             steps=last - first,
-            usage={metric: usage.map(lambda values: values[:, first:last]) for metric, usage in self.usage.items()},
+            usage={metric: usage.cut(slice(None), slice(first, last)) for metric, usage in self.usage.items()},
             signals={name: values[first:last] for name, values in self.signals.items()},
         )
 

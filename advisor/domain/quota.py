@@ -4,7 +4,7 @@ A quota is cluster-wide unless it is called raw. Raw quotas are the cluster's ow
 Apache Kafka; the journal, drift and undo use those.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import lru_cache
@@ -57,6 +57,10 @@ class Quota:
     def over(self, inherited: "Quota") -> "Quota":
         """This quota, with `inherited` showing through where it sets nothing."""
         return Quota.build(lambda resource: inherited[resource] if self[resource] is None else self[resource])
+
+    def keeping(self, resources: Collection[Resource], other: "Quota") -> "Quota":
+        """This quota, with these resources as `other` has them."""
+        return Quota.build(lambda resource: (other if resource in resources else self)[resource])
 
     def is_below(self, other: "Quota") -> bool:
         """Whether a move from `other` to this quota cuts any resource."""

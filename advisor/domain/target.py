@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
-from advisor.domain.quota import RESOURCES, Quota, Resource
+from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource
 from advisor.domain.window import Window
 
 
@@ -26,7 +26,7 @@ class Target:
     def __str__(self) -> str:
         if not self.sets:
             return "as it is"
-        rates = Quota.build(lambda resource: None if resource in self.keep else self.quota[resource])
+        rates = self.quota.keeping(self.keep, NO_QUOTA)
         parts = [f"{self.tier} ({rates})" if self.tier else str(rates)]
         parts += [f"{self._raised(window.quota)} {window.span}" for window in self.windows]
         return "; ".join(parts)

@@ -1,0 +1,121 @@
+"""What a command, a click or auto mode can decide. Nothing here touches the cluster: the lock's holder does that.
+
+Each decision reads and writes in one transaction, so of two that race, one wins and the other is Refused.
+"""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from advisor.changes.ledger import Ledger
+from advisor.domain.errors import AdvisorError
+from advisor.domain.journal import Happening, Pause
+from advisor.domain.proposal import ADVISOR, IN_FORCE, Proposal, State, Undo
+from advisor.domain.units import format_duration
+from advisor.store.database import Store
+from advisor.store.facts import PAUSE
+
+
+class Refused(AdvisorError):
+    """The decision does not fit the state of things, and changed nothing."""
+
+
+def approve(store: Store, number: int, actor: str, now: datetime, lasts: timedelta | None = None) -> Proposal:
+    """With `lasts`, only for that long. It stays pending if it needs a second approver."""
+    with store.transaction():
+        ledger, proposal = Ledger(store, now, actor), _pending(store, number, now)
+        if actor in proposal.approvers:
+            raise Refused(f"Proposal {number} needs a second approver; {actor} has already approved it.")
+        lasts = min(filter(None, (lasts, proposal.lasts)), default=None)
+        proposal = replace(proposal, approvers=(*proposal.approvers, actor), lasts=lasts)
+        if len(proposal.approvers) < proposal.approvals_needed:
+            return ledger.amend(proposal, Happening.SECONDED, "Approved by one; it needs a second approver.")
+        proposal = replace(proposal, approved_at=now, until=now + lasts if lasts else None, state=State.APPROVED)
+        for_a_time = f", for {format_duration(lasts)}" if lasts else ""
+        return ledger.amend(replace(proposal, note=None), State.APPROVED, f"{proposal.target}{for_a_time}")
+
+
+def reject(store: Store, number: int, actor: str, now: datetime, reason: str) -> Proposal:
+    with store.transaction():
+        return Ledger(store, now, actor).move(
+            _pending(store, number, now), State.REJECTED, reason or "No reason given."
+        )
+
+
+def snooze(store: Store, number: int, actor: str, now: datetime, length: timedelta) -> Proposal:
+    """It stays open to a decision, but auto mode leaves it, and it does not expire meanwhile."""
+    with store.transaction():
+        proposal = _pending(store, number, now)
+        if proposal.snoozed_until and proposal.snoozed_until > now:
+            raise Refused(f"Proposal {number} is already snoozed.")
+        proposal = replace(proposal, snoozed_until=now + length, expires=proposal.expires + length)
+        return Ledger(store, now, actor).amend(proposal, Happening.SNOOZED, f"For {format_duration(length)}.")
+
+
+def roll_back(store: Store, number: int, actor: str, now: datetime, why: str = "") -> Proposal:
+    """Back to exactly what was there before it."""
+    with store.transaction():
+        proposal = store.proposals.get(number)
+        if proposal.state is State.REPLACED:
+            raise Refused(f"Proposal {number} was replaced by {proposal.replaced_by}. Roll that back first.")
+        if proposal.state not in IN_FORCE:
+            raise Refused(f"Proposal {number} is {proposal.state.label}, so there is nothing to roll back.")
+        return undo(Ledger(store, now, actor), proposal, Undo(actor), why or f"Rolled back by {actor}.")
+
+
+def roll_back_since(store: Store, since: datetime, actor: str, now: datetime, why: str = "") -> list[Proposal]:
+    """Everything approved from that time on that still has an effect."""
+    with store.transaction():
+        undone = []
+        while late := [p for p in store.proposals.open(IN_FORCE) if p.approved_at and p.approved_at >= since]:
+            undone += [roll_back(store, proposal.id, actor, now, why) for proposal in late]
+        return undone
+
+
+def release(store: Store, tenant: str | None, actor: str, now: datetime) -> list[Proposal]:
+    """Lifts our caps on one tenant, or on all, back to before the first of them. It never lowers a quota."""
+    with store.transaction():
+        ledger, released = Ledger(store, now, actor), []
+        while capping := [p for p in store.proposals.find(IN_FORCE, tenant) if _rests_on_a_cut(store, p)]:
+            released += [undo(ledger, p, Undo(actor, only_raises=True), f"Released by {actor}.") for p in capping]
+        return released
+
+
+def pause(store: Store, actor: str, now: datetime, why: str = "") -> None:
+    with store.transaction():
+        if paused := store.facts.get(PAUSE):
+            raise Refused(f"Already paused, by {paused.by}.")
+        store.facts.set(PAUSE, Pause(actor, now, why))
+        Ledger(store, now, actor).note(Happening.PAUSED, why or "The daemon starts no change of its own.")
+
+
+def resume(store: Store, actor: str, now: datetime) -> None:
+    with store.transaction():
+        if not store.facts.get(PAUSE):
+            raise Refused("It is not paused.")
+        store.facts.set(PAUSE, None)
+        Ledger(store, now, actor).note(Happening.RESUMED, "The daemon may start changes of its own again.")
+
+
+def undo(ledger: Ledger, proposal: Proposal, how: Undo, why: str) -> Proposal:
+    """Takes a layer away, and brings back any that it replaced."""
+    for older in _replaced_by(ledger.store, proposal):
+        restored = replace(older, state=State.VERIFIED, replaced_by=None, note=None)
+        Ledger(ledger.store, ledger.now, ADVISOR).amend(restored, Happening.RESTORED, f"{proposal.id} is being undone.")
+    return ledger.move(replace(proposal, undo=how), State.UNDOING if proposal.has_started else how.becomes, why)
+
+
+def _pending(store: Store, number: int, now: datetime) -> Proposal:
+    proposal = store.proposals.get(number)
+    if proposal.state is not State.PENDING:
+        raise Refused(f"Proposal {number} is already {proposal.state.label}. {proposal.note or ''}".strip())
+    if proposal.expires <= now:
+        raise Refused(f"Proposal {number} has expired.")
+    return proposal
+
+
+def _replaced_by(store: Store, proposal: Proposal) -> list[Proposal]:
+    return [p for p in store.proposals.find([State.REPLACED], proposal.tenant) if p.replaced_by == proposal.id]
+
+
+def _rests_on_a_cut(store: Store, proposal: Proposal) -> bool:
+    return proposal.is_cut or any(_rests_on_a_cut(store, older) for older in _replaced_by(store, proposal))

@@ -1,0 +1,99 @@
+"""A cluster in memory, for the demo and the scenario tests. It is both a Cluster and a Source.
+
+It follows the clock: each call first serves the steps that have passed, under the quotas that were in force.
+A full cluster serves everyone in proportion to what they offer, and what is not served waits.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from advisor.clusters.workloads import Timeline, Workload
+from advisor.domain.clock import MINUTE, WEEK, Clock
+from advisor.domain.history import History, Metric, Signal, Usage
+from advisor.domain.platform import Health
+from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, effective
+
+_CATCH_UP = 2.0
+
+
+class SimulatedCluster:
+    delay = timedelta(0)
+    reach = 4 * WEEK
+
+    def __init__(
+        self, timeline: Timeline, workloads: Sequence[Workload], capacity: Quota, clock: Clock, brokers: int = 1
+    ) -> None:
+        self.timeline = timeline
+        self.tenants = tuple(workload.tenant for workload in workloads)
+        self.condition = Health(brokers)  # replace it to lose a broker
+        self.shares = np.array([workload.share or 1 / brokers for workload in workloads])
+        self.capacity = np.array([capacity.limit(direction) for direction in DIRECTIONS])
+        self._clock = clock
+        self._raw: dict[str, Quota] = {}
+        self._is_job = np.array([workload.is_job for workload in workloads])
+        self._keeps_backlog = np.array([workload.keeps_backlog for workload in workloads])
+        # Everything below is (steps, directions, tenants).
+        self.demand = np.array([(w.ingress, w.egress) for w in workloads], np.float32).transpose(2, 1, 0).copy()
+        self._usual = self.demand.mean(axis=0)
+        service_speed = _CATCH_UP * np.maximum(self.demand, self._usual)
+        self._speed = np.where(self._is_job, self.demand.max(axis=0), service_speed)
+        self._served = np.full_like(self.demand, np.nan)
+        self._backlog = np.zeros_like(self.demand)  # after the step, in steps' worth of bytes per second
+        self._throttled = np.zeros(self.demand.shape, bool)
+        self._limits = np.full(self.demand.shape[1:], np.inf)
+        self._done = 0
+
+    def quotas(self) -> dict[str, Quota]:
+        return dict(self._raw)
+
+    def write(self, quotas: Mapping[str, Quota]) -> dict[str, str]:
+        self._advance()
+        self._raw = {tenant: raw for tenant, raw in {**self._raw, **quotas}.items() if raw != NO_QUOTA}
+        bound = [effective(self._raw, tenant) for tenant in self.tenants]
+        self._limits = np.array([[raw.limit(direction) for raw in bound] for direction in DIRECTIONS])
+        return {}
+
+    def health(self) -> Health:
+        return self.condition
+
+    def read(self, start: datetime, end: datetime, step: timedelta) -> History:
+        self._advance()
+        steps = self._steps(start, end)
+        served = self._served[steps]
+        share = np.broadcast_to(self.shares[:, None], (len(self.tenants), len(served))).astype(np.float16)
+        usage: dict[Metric, Usage] = {}
+        for index, direction in enumerate(DIRECTIONS):
+            rates = served[:, index].T.copy()
+            usage[direction] = Usage(rates, rates, self._throttled[steps, index].T.copy(), share)
+        # As on a real broker, clients start to queue at about 80% load, which is where the bytes stop fitting.
+        load = (0.85 * served.sum(axis=2) / self.capacity).max(axis=1).astype(np.float32)
+        first = self.timeline.start + steps.start * self.timeline.step
+        return History(first, self.timeline.step, len(served), self.tenants, usage, {Signal.LOAD: load}).resampled(step)
+
+    def close(self) -> None:
+        pass
+
+    def starved_minutes(self, start: datetime, end: datetime) -> dict[str, float]:
+        """The truth, which no metric shows: for how long each service was more than a minute behind."""
+        self._advance()
+        behind = self._backlog[self._steps(start, end)] * (self.timeline.step / MINUTE) > self._usual
+        minutes = behind.any(axis=1).sum(axis=0) * (self.timeline.step / MINUTE)
+        return {tenant: float(minutes[row]) for row, tenant in enumerate(self.tenants) if not self._is_job[row]}
+
+    def _steps(self, start: datetime, end: datetime) -> slice:
+        origin, step = self.timeline.start, self.timeline.step
+        return slice(max(0, (start - origin) // step), max(0, -((origin - end) // step)))
+
+    def _advance(self) -> None:
+        due = min(self.timeline.steps, (self._clock.now() - self.timeline.start) // self.timeline.step)
+        limits = self._limits / self.shares
+        for step in range(self._done, due):
+            waiting = self.demand[step] + (self._backlog[step - 1] if step else 0)
+            wanted = np.minimum(waiting, self._speed[step])
+            offered = np.minimum(wanted, limits)
+            served = offered * np.minimum(1, self.capacity / np.maximum(offered.sum(axis=1), 1))[:, None]
+            self._served[step], self._throttled[step] = served, wanted > limits
+            self._backlog[step] = (waiting - served) * self._keeps_backlog
+        self._done = max(self._done, due)

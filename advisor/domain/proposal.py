@@ -1,0 +1,134 @@
+"""A move to a target, from the moment it is suggested until it is no longer in force.
+
+    pending -> approved -> applied -> verified
+       |           |__________|__________|____> undoing -> rolled_back, ended
+       |           |__________|__________|____> replaced, voided, failed
+       |______________________________________> rejected, expired, superseded, voided
+
+A tenant's proposals in force lie in layers over the raw quota that it had before the first of them.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta, tzinfo
+from enum import StrEnum
+
+from advisor.domain.plan import Replay
+from advisor.domain.quota import NO_QUOTA, Quota, Spread
+from advisor.domain.target import Target
+
+ADVISOR = "advisor"  # the actor behind whatever no person decided
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"  # and on its way to the cluster
+    APPLIED = "applied"
+    VERIFIED = "verified"
+    UNDOING = "undoing"
+    REJECTED = "rejected"
+    EXPIRED = "expired"  # nobody decided in time
+    SUPERSEDED = "superseded"  # by a newer plan, before anyone decided
+    VOIDED = "voided"  # by someone else's write or a change to the policy
+    FAILED = "failed"  # the cluster refused it
+    REPLACED = "replaced"  # by a later proposal; it comes back if that is rolled back
+    ROLLED_BACK = "rolled_back"
+    ENDED = "ended"  # it was temporary
+
+    @property
+    def label(self) -> str:
+        return self.replace("_", " ")
+
+
+IN_FORCE = (State.APPROVED, State.APPLIED, State.VERIFIED)
+ON_CLUSTER = (*IN_FORCE, State.UNDOING)
+OPEN = (State.PENDING, *ON_CLUSTER)
+
+
+class Origin(StrEnum):
+    PLAN = "plan"
+    EPISODE = "episode"  # a temporary cap on a live offender
+    THROTTLING = "throttling"  # a temporary raise for a throttled service
+    REQUEST = "request"
+    OVERRIDE = "override"
+
+
+@dataclass(frozen=True, slots=True)
+class Undo:
+    by: str
+    becomes: State = State.ROLLED_BACK
+    only_raises: bool = False  # a release lifts caps, and never brings back a lower quota
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    target: Target
+    origin: Origin
+    summary: str
+    created: datetime
+    expires: datetime  # unless it has been started by then
+    current: Quota  # cluster-wide, when it was made
+    spread: Spread
+    terms: str  # the fingerprint of this tenant's policy
+    is_cut: bool
+    id: int = 0
+    state: State = State.PENDING
+    name: str | None = None  # display name
+    owner: str | None = None
+    victims: tuple[str, ...] = ()
+    replay: Replay | None = None
+    risk: str = ""
+    needs_person: str | None = None  # why auto mode may never approve it
+    approvals_needed: int = 1
+    approvers: tuple[str, ...] = ()
+    note: str | None = None  # why it waits, or how it turned out
+    snoozed_until: datetime | None = None
+    lasts: timedelta | None = None  # None: for good
+    approved_at: datetime | None = None
+    until: datetime | None = None
+    original: Quota | None = None  # raw, under all of this tenant's layers; None until work on it starts
+    applied_at: datetime | None = None
+    rescaled_at: datetime | None = None
+    replaced_by: int | None = None
+    undo: Undo | None = None
+
+    @property
+    def tenant(self) -> str:
+        return self.target.tenant
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.lasts is not None
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.approvers == (ADVISOR,)
+
+    @property
+    def has_started(self) -> bool:
+        return self.original is not None
+
+
+def by_tenant(proposals: Iterable[Proposal]) -> dict[str, list[Proposal]]:
+    """Each tenant's proposals, lowest layer first: lasting ones, then the daemon's temporary ones, then people's."""
+    layers: dict[str, list[Proposal]] = {}
+    for proposal in proposals:
+        layers.setdefault(proposal.tenant, []).append(proposal)
+    for stack in layers.values():
+        if len(stack) > 1:
+            stack.sort(key=lambda p: (p.is_temporary, p.is_temporary and not p.is_automatic, p.approved_at, p.id))
+    return layers
+
+
+def layered(original: Quota, layers: Sequence[Proposal], moment: tuple[datetime, tzinfo] | None = None) -> Quota:
+    """The raw quota that these layers ask for. With no moment, every window is closed."""
+    raw = original
+    for layer in layers:
+        wanted = layer.spread.to_raw(layer.target.at(*moment) if moment else layer.target.quota)
+        raw = wanted.keeping(layer.target.keep, raw)
+    return raw
+
+
+def original_of(stack: Sequence[Proposal], live: Quota = NO_QUOTA) -> Quota:
+    """What lies under this tenant's layers: its live raw quota, if work has started on none of them."""
+    return next((proposal.original for proposal in stack if proposal.original is not None), live)

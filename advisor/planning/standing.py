@@ -1,0 +1,68 @@
+"""What is in force on the cluster, in cluster-wide terms, from what the store last saw."""
+
+from dataclasses import replace
+
+from advisor.domain.plan import Standing
+from advisor.domain.platform import VERY_LARGE_RATE, Health
+from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Proposal, by_tenant, layered, original_of
+from advisor.domain.quota import NO_QUOTA, Quota, Spread, effective
+from advisor.domain.tenant import DEFAULT_TENANT
+from advisor.policy.schema import Policy
+from advisor.store.database import Store
+from advisor.store.facts import HEALTH
+
+
+class InForce:
+    """One reading of the store, from which any number of tenants can be looked up."""
+
+    def __init__(self, store: Store, policy: Policy) -> None:
+        self.health = store.facts.get(HEALTH) or Health()
+        self.raw = store.quotas.seen()
+        self.layers = by_tenant(p for p in store.proposals.open(ON_CLUSTER) if p.has_started)
+        self._shares = store.quotas.shares()
+        self._per_broker = policy.cluster.platform.per_broker
+        self._base = self.raw | {
+            tenant: layered(original_of(stack), self.lasting(tenant)) for tenant, stack in self.layers.items()
+        }
+
+    def spread(self, tenant: str, shares: Quota | None = None) -> Spread:
+        """How this tenant's rates convert to raw ones, by these shares or else by the stored ones."""
+        if not self._per_broker:
+            return Spread()
+        shares = shares or self._shares.get(tenant, NO_QUOTA)
+        return Spread.across(self.health.brokers, shares, self.health.largest_message)
+
+    def lasting(self, tenant: str) -> list[Proposal]:
+        return [p for p in self.layers.get(tenant, ()) if p.state in IN_FORCE and not p.is_temporary]
+
+    def base(self, tenant: str) -> Quota:
+        """The tenant's effective quota with every window closed and nothing temporary."""
+        quota = self._cluster_wide(self._base, tenant)
+        for layer in self.lasting(tenant):  # as approved, whatever the spread has done since
+            quota = layer.target.quota.over(quota).keeping(layer.target.keep, quota)
+        return quota
+
+    def live(self, tenant: str) -> Quota:
+        """The tenant's effective quota at this moment."""
+        return self._cluster_wide(self.raw, tenant)
+
+    def _cluster_wide(self, raw: dict[str, Quota], tenant: str) -> Quota:
+        bound = effective(raw, tenant)
+        stack = self.layers.get(tenant)
+        quota = (stack[-1].spread if stack else self.spread(tenant)).from_raw(bound)
+        return Quota.build(lambda resource: quota[resource] if bound.limit(resource) < VERY_LARGE_RATE else None)
+
+
+def read_standing(store: Store, policy: Policy) -> Standing:
+    in_force = InForce(store, policy)
+    ours = {tenant: layers[-1] for tenant in in_force.layers if (layers := in_force.lasting(tenant))}
+    tenants = {*store.history.tenants(), *in_force.raw, DEFAULT_TENANT}
+    quotas = {tenant: in_force.base(tenant) for tenant in sorted(tenants)}
+    return Standing(
+        quotas=quotas,
+        explicit=frozenset(in_force.raw),
+        targets={tenant: replace(proposal.target, quota=quotas[tenant]) for tenant, proposal in ours.items()},
+        changed={tenant: proposal.applied_at or proposal.created for tenant, proposal in ours.items()},
+        capacity=in_force.health.capacity,
+        brokers=in_force.health.brokers,
+    )

@@ -1,0 +1,52 @@
+"""The database's format. Add a migration at the end; never edit or rename one that has been released.
+
+sqlite-utils loads pandas, which takes longer than `status` may, so this is imported only when there is work to do.
+"""
+
+import sqlite3
+
+from sqlite_utils import Database, Migrations
+
+from advisor.store.version import APPLICATION_ID, FORMAT_VERSION
+
+migrations = Migrations("quota-advisor")
+
+
+@migrations()
+def version_1(db: Database) -> None:
+    for statement in (
+        "CREATE TABLE facts (key TEXT PRIMARY KEY, value BLOB NOT NULL) STRICT",
+        """CREATE TABLE series (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, is_signal INTEGER NOT NULL, key TEXT NOT NULL, name TEXT,
+            inferred INTEGER NOT NULL DEFAULT 0, first_active INTEGER NOT NULL, last_active INTEGER NOT NULL,
+            UNIQUE (is_signal, key)) STRICT""",
+        """CREATE TABLE tiles (
+            step INTEGER NOT NULL, slot INTEGER NOT NULL, block INTEGER NOT NULL, metric TEXT NOT NULL,
+            members BLOB NOT NULL, throttled BLOB, share BLOB, mean BLOB NOT NULL, peak BLOB,
+            UNIQUE (step, slot, block, metric)) STRICT""",
+        "CREATE TABLE shares (tenant TEXT PRIMARY KEY, ingress REAL, egress REAL) STRICT",
+        "CREATE TABLE advice (tenant TEXT PRIMARY KEY, body BLOB NOT NULL) STRICT",
+        """CREATE TABLE proposals (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, tenant TEXT NOT NULL, state TEXT NOT NULL,
+            revision INTEGER NOT NULL, body BLOB NOT NULL) STRICT""",
+        "CREATE INDEX proposals_by_state ON proposals (state)",
+        "CREATE INDEX proposals_by_tenant ON proposals (tenant)",
+        "CREATE INDEX proposals_by_revision ON proposals (revision)",
+        "CREATE TABLE quotas (tenant TEXT PRIMARY KEY, body BLOB NOT NULL) STRICT",
+        "CREATE TABLE writes (tenant TEXT PRIMARY KEY, done INTEGER NOT NULL, body BLOB NOT NULL) STRICT",
+        "CREATE INDEX writes_in_doubt ON writes (done)",
+        """CREATE TABLE journal (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, at REAL NOT NULL, kind TEXT NOT NULL, tenant TEXT,
+            proposal INTEGER, body BLOB NOT NULL) STRICT""",
+        "CREATE INDEX journal_by_kind ON journal (kind, at)",
+        "CREATE INDEX journal_by_tenant ON journal (tenant)",
+        "CREATE INDEX journal_by_proposal ON journal (proposal)",
+    ):
+        db.execute(statement)
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Brings the database up to date, within the caller's transaction."""
+    migrations.apply(Database(connection, execute_plugins=False))
+    connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

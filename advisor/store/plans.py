@@ -1,0 +1,42 @@
+"""The daemon's latest plan. Each tenant's advice is a row, so that one tenant is quick to look up."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from advisor.domain.plan import Advice, Plan
+from advisor.store.codec import decode, encode
+from advisor.store.facts import Fact, Facts
+
+_PLAN = Fact("plan", Plan)
+_MADE_AT = Fact("plan made at", datetime)
+
+
+class Plans:
+    def __init__(self, connection: sqlite3.Connection, facts: Facts) -> None:
+        self._connection = connection
+        self._facts = facts
+
+    def save(self, plan: Plan) -> None:
+        """Call it inside a transaction."""
+        self._facts.set(_PLAN, replace(plan, advice={}))
+        self._facts.set(_MADE_AT, plan.made_at)
+        self._connection.execute("DELETE FROM advice")
+        rows = ((tenant, encode(advice)) for tenant, advice in plan.advice.items())
+        self._connection.executemany("INSERT INTO advice VALUES (?, ?)", rows)
+
+    def made_at(self) -> datetime | None:
+        return self._facts.get(_MADE_AT)
+
+    def latest(self, tenants: Sequence[str] | None = None) -> Plan | None:
+        """With `tenants`, only their advice is loaded."""
+        plan = self._facts.get(_PLAN)
+        if plan is None:
+            return None
+        if tenants is None:
+            rows = self._connection.execute("SELECT * FROM advice ORDER BY rowid").fetchall()
+        else:
+            query = "SELECT * FROM advice WHERE tenant = ?"
+            rows = [row for tenant in tenants for row in self._connection.execute(query, (tenant,))]
+        return replace(plan, advice={tenant: decode(Advice, body) for tenant, body in rows})

@@ -1,0 +1,45 @@
+"""What we know of the cluster's raw quotas: as last seen, our last write to each, and how tenants are spread."""
+
+import sqlite3
+from collections.abc import Mapping
+
+from advisor.domain.journal import Write
+from advisor.domain.quota import NO_QUOTA, Quota
+from advisor.store.codec import decode, encode
+
+
+class Quotas:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def seen(self) -> dict[str, Quota]:
+        return {tenant: decode(Quota, body) for tenant, body in self._connection.execute("SELECT * FROM quotas")}
+
+    def see(self, tenant: str, raw: Quota) -> None:
+        if raw == NO_QUOTA:
+            self._connection.execute("DELETE FROM quotas WHERE tenant = ?", (tenant,))
+        else:
+            self._connection.execute("REPLACE INTO quotas VALUES (?, ?)", (tenant, encode(raw)))
+
+    def last_write(self, tenant: str) -> Write | None:
+        row = self._connection.execute("SELECT body FROM writes WHERE tenant = ?", (tenant,)).fetchone()
+        return decode(Write, row[0]) if row else None
+
+    def writes_in_doubt(self) -> list[Write]:
+        return [decode(Write, body) for (body,) in self._connection.execute("SELECT body FROM writes WHERE done = 0")]
+
+    def save_write(self, write: Write) -> None:
+        self._connection.execute("REPLACE INTO writes VALUES (?, ?, ?)", (write.tenant, write.done, encode(write)))
+
+    def drop_write(self, tenant: str) -> None:
+        self._connection.execute("DELETE FROM writes WHERE tenant = ?", (tenant,))
+
+    def shares(self) -> dict[str, Quota]:
+        """Each tenant's share on its busiest broker, in each direction."""
+        rows = self._connection.execute("SELECT * FROM shares")
+        return {tenant: Quota(ingress, egress) for tenant, ingress, egress in rows}
+
+    def save_shares(self, shares: Mapping[str, Quota]) -> None:
+        self._connection.execute("DELETE FROM shares")
+        rows = ((tenant, share.ingress, share.egress) for tenant, share in shares.items())
+        self._connection.executemany("INSERT INTO shares VALUES (?, ?, ?)", rows)
