@@ -59,6 +59,8 @@ class ClusterSection(Section):
     """The file that `kafka-configs.sh --command-config` takes."""
     writer: Annotated[Literal["advisor", "git"], AnyCase] = "advisor"
     """With `git`, approval yields a patch, and the advisor only watches for it to land."""
+    patch_format: Annotated[Literal["terraform", "strimzi", "script"], AnyCase] | None = None
+    """How patches are written. By default `terraform` on Confluent Cloud, and elsewhere a kafka-configs.sh `script`."""
     capacity: CapacitySection = CapacitySection()
     """Without it, capacity comes from CKUs or vCPUs, or is estimated from load."""
     windows: bool | None = None
