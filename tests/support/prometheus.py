@@ -5,19 +5,19 @@ with Prometheus(tmp_path, targets=["127.0.0.1:7071"], past=past) as prometheus:
     ...  # put prometheus.url in the policy
 """
 
+import json
 import math
-import os
 import re
-import shutil
 import subprocess
-import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
-import pytest
 import requests
 import yaml
+
+from advisor.policy.loading import parse_policy
+from tests.support.programs import require, wait_until
 
 
 @dataclass
@@ -59,9 +59,7 @@ class Prometheus:
     """
 
     def __init__(self, folder, targets=(), past=(), interval="1s", flags=(), web=None):
-        if not (shutil.which("prometheus") and shutil.which("promtool")):
-            stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            stop("needs Prometheus and promtool: apt-get install prometheus")
+        require("prometheus", "prometheus")
         self.folder = folder / "prometheus"
         self.folder.mkdir(parents=True)
         self.url = None
@@ -98,13 +96,18 @@ class Prometheus:
         ]
         with log.open("w") as output:
             self._process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output)
-        deadline = time.monotonic() + 120
-        while not ("Server is ready" in (text := log.read_text()) and "Listening on" in text):
-            if self._process.poll() is not None or time.monotonic() > deadline:
-                self.stop()
-                raise RuntimeError(f"Prometheus did not start:\n{text}")
-            time.sleep(0.05)
-        self._address = re.search(r'"Listening on" address=(\S+)', text)[1]
+
+        def settled():
+            text = log.read_text()
+            return self._process.poll() is not None or ("Server is ready" in text and "Listening on" in text)
+
+        try:
+            wait_until(settled, "Prometheus to start", every=0.02)
+            assert self._process.poll() is None, log.read_text()
+        except BaseException:
+            self.stop()
+            raise
+        self._address = re.search(r'"Listening on" address=(\S+)', log.read_text())[1]
         self.url = f"{self._scheme}://{self._address}"
 
     def stop(self):
@@ -119,11 +122,7 @@ class Prometheus:
 
     def wait_for(self, promql, seconds=120):
         """Waits until the query has a result. The first scrape comes about five seconds after the start."""
-        deadline = time.monotonic() + seconds
-        while not (found := self.query(promql)):
-            assert time.monotonic() < deadline, f"nothing matched {promql}"
-            time.sleep(0.2)
-        return found
+        return wait_until(lambda: self.query(promql), promql, seconds, every=0.2)
 
     def _backfill(self, past):
         samples = self.folder / "past.txt"
@@ -136,3 +135,13 @@ class Prometheus:
         made = subprocess.run([*command, samples, self.folder / "data"], capture_output=True, text=True)
         assert made.returncode == 0, made.stderr
         samples.unlink()
+
+
+def history_policy(url, cluster=None, policy=None, **history):
+    """A policy whose history comes from `url`."""
+    document = {
+        "cluster": cluster or {"name": "test"},
+        "tiers": {"bronze": {"ingress": "2 MB/s", "egress": "6 MB/s"}},
+        "history": {"url": url, **history},
+    }
+    return parse_policy(json.dumps(document | (policy or {})))

@@ -1,0 +1,5 @@
+"""History from Prometheus, or from anything that speaks its query API."""
+
+from advisor.sources.prometheus.source import PrometheusSource
+
+__all__ = ["PrometheusSource"]
