@@ -1,12 +1,134 @@
 """Demand: what would have been served with no quota and no contention."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from advisor.advice.capacity import Pressure, flagged, justified_request_time, pressures
 from advisor.domain.clock import HOUR
-from advisor.domain.history import Floats, History
-from advisor.domain.quota import RESOURCES, Resource
+from advisor.domain.history import Floats, History, Signal, Usage
+from advisor.domain.plan import Standing
+from advisor.domain.quota import Resource
 from advisor.policy.schema import Policy
+from advisor.policy.tenants import TenantRule
+from models.contention import USUAL_ROOM, Crowd, find_crowds, usual_levels
+from models.demand import UNSEEN, hourly_peaks, hurry, unstarve, unthrottle
+from models.replay import CATCH_UP
+from models.series import Numbers, blocks, steps_of, stretches, zeroed
+
+SURGE = 2.4  # times a tenant's usual level: a run or a runaway, and no longer its daily peak
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """Of one resource. The steps in which the cluster was recovering are unknown."""
+
+    resource: Resource
+    usage: Usage
+    pressure: Pressure
+    usual: Numbers  # the most that each tenant sends in the ordinary way; for a job, between runs
+    crowds: list[Crowd]
+    rates: Numbers  # (tenants, steps)
+    hourly: Floats  # (tenants, hours): peaks
 
 
 def hourly_demand(history: History, policy: Policy | None) -> dict[Resource, Floats]:
     """Each hour's peak demand, on the grid of `history.resampled(HOUR)`."""
-    usage = history.resampled(HOUR).usage
-    return {resource: usage[resource].peak for resource in RESOURCES if resource in usage}
+    if history.step > HOUR:
+        history = history.resampled(HOUR)
+    return {demand.resource: demand.hourly for demand in estimate_demand(history, policy, Standing())}
+
+
+def estimate_demand(history: History, policy: Policy | None, standing: Standing) -> Iterator[Demand]:
+    """For each resource that was measured, in steps of at most an hour."""
+    steps_per_hour = HOUR / history.step
+    edges = np.flatnonzero(np.diff(history.epochs // 3600, prepend=-1))
+    recovering = flagged(history, Signal.RECOVERING)
+    batch = np.zeros(len(history.tenants), bool)
+    if policy:
+        batch[:] = [is_batch(policy.rule_for(tenant, history.names.get(tenant))) for tenant in history.tenants]
+
+    for resource, pressure in pressures(history, policy, standing).items():
+        usage = history.usage[resource]
+        usual = usual_levels(usage.mean, usage.throttled, pressure.full, np.isfinite(pressure.total), batch)
+        if resource is Resource.REQUEST:
+            usual = np.minimum(usual, justified_request_time(history))
+        crowds = find_crowds(
+            usage.mean, pressure.level, pressure.full, usual, pressure.hot, pressure.skew, steps_per_hour
+        )
+        rates = usage.mean
+        if crowds or recovering.any() or (usage.throttled is not None and usage.throttled.any()):
+            rates = usage.mean.copy()
+            rates[:, recovering] = np.nan
+            _undo_quotas(rates, usage, usual, steps_per_hour)
+            _undo_shortage(rates, pressure, crowds, steps_per_hour)
+            _undo_surges(rates, usage, usual, crowds, steps_per_hour)
+        peak = usage.peak
+        hourly = hourly_peaks(rates, usage.mean, peak, edges).astype(np.float32, copy=False)
+        hourly[:, np.logical_or.reduceat(recovering, edges)] = np.nan
+        yield Demand(resource, usage, pressure, usual, crowds, rates, hourly)
+
+
+def is_batch(rule: TenantRule) -> bool:
+    return rule.workload == "batch" or rule.finish_by is not None
+
+
+def _undo_quotas(rates: Numbers, usage: Usage, usual: Numbers, steps_per_hour: float) -> None:
+    if usage.throttled is None:
+        return
+    for row in np.flatnonzero(usage.throttled.any(axis=1)):
+        served = rates[row]
+        throttled = usage.throttled[row] & (served > 0)
+        if not throttled.any():
+            continue
+        quota = float(np.median(served[throttled]))
+        if quota <= SURGE * usual[row]:
+            rates[row] = unthrottle(served, throttled, steps_per_hour)
+            continue
+        free_speed = float(np.max(served, where=~throttled & (served > 0), initial=0))
+        speed = free_speed if free_speed > 1.05 * quota else UNSEEN * quota
+        rates[row] = hurry(served, usual[row], np.where(throttled, np.maximum(speed / np.fmax(served, 1), 1), 1))
+
+
+def _undo_shortage(rates: Numbers, pressure: Pressure, crowds: list[Crowd], steps_per_hour: float) -> None:
+    """Where nobody surged, all were held back alike, so the total is repaired and each keeps its part of it."""
+    capacity = pressure.capacity
+    short = np.zeros(rates.shape[1], bool)
+    for crowd in crowds:
+        short[crowd.start : crowd.end] = not (len(crowd.offenders) or crowd.is_aftermath)
+    short &= pressure.total > 0
+    # A total that passes capacity with ease was not held back.
+    if capacity and short.any() and abs(np.quantile(pressure.total[short], 0.9) / capacity.rate - 1) < 0.05:
+        wanted = unthrottle(pressure.total, short, steps_per_hour)
+        rates *= np.divide(wanted, pressure.total, out=np.ones_like(wanted), where=pressure.total > 0)
+
+
+def _undo_surges(rates: Numbers, usage: Usage, usual: Numbers, crowds: list[Crowd], steps_per_hour: float) -> None:
+    """Victims get back their dip and lose their catch-up. Offenders were slowed as much, and get back their speed."""
+    surges = [crowd for crowd in crowds if len(crowd.offenders)]
+    if not surges:
+        return
+    disturbed = np.zeros(rates.shape[1], bool)
+    for crowd in surges:
+        disturbed[max(crowd.start - 1, 0) : crowd.settled] = True  # the step before may be full in part
+    starts, ends = stretches(disturbed)
+    steps, _ = steps_of(starts, ends)
+    offenders = np.unique(np.concatenate([crowd.offenders for crowd in surges]))
+    untouched = rates[offenders]
+    for rows in blocks(len(rates)):
+        rates[rows, steps] = unstarve(rates[rows], usual[rows], starts, ends, steps_per_hour)
+    rates[offenders] = untouched
+
+    speedups = {row: np.ones(rates.shape[1]) for row in offenders}
+    for crowd in surges:
+        during = slice(crowd.start, crowd.end)
+        wanted, served = (
+            zeroed(np.delete(values[:, during], offenders, axis=0)).sum() for values in (rates, usage.mean)
+        )
+        if 0 < served < 0.97 * wanted:
+            for row in crowd.offenders:
+                speedups[row][during] = min(CATCH_UP * wanted / served, 10)
+    for row, speedup in speedups.items():
+        if speedup.max() > 1:
+            rates[row] = hurry(rates[row], usual[row] / USUAL_ROOM, speedup)

@@ -72,6 +72,9 @@ class Replay:
     finish_before: int | None = None  # when a job usually ends, in minutes after local midnight
     finish_after: int | None = None
     summary: str = ""
+    outcome: str = ""  # the part of the summary that is about this tenant, such as "it is never throttled"
+    run_minutes_before: float | None = None  # how long a job usually takes
+    run_minutes_after: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -49,7 +49,7 @@ class FileSubject:
     ) -> History:
         history = self.whole.between(self.now - length, self.now)
         if tenants is not None:
-            history = history.only(_known(tenants, history.tenants))
+            history = history.only(known_tenants(tenants, history.tenants))
         return history.resampled(step) if step else history
 
     def standing(self, policy: "Policy") -> Standing:
@@ -71,7 +71,7 @@ class StoredSubject:
         if extent is None:
             raise AdvisorError("There is no history yet. Collect some with `run`, `import` a file, or use --history.")
         if tenants is not None:
-            tenants = _known(tenants, self.store.history.tenants())
+            tenants = known_tenants(tenants, self.store.history.tenants())
         start, end = extent
         return self.store.history.read(floor_time(max(start, end - length), step or STEP), end, step or STEP, tenants)
 
@@ -85,7 +85,7 @@ class StoredSubject:
         return plan if plan and plan.policy == policy.fingerprint else None
 
 
-def _known(wanted: Sequence[str], tenants: Sequence[str]) -> Sequence[str]:
+def known_tenants(wanted: Sequence[str], tenants: Sequence[str]) -> Sequence[str]:
     from difflib import get_close_matches
 
     for tenant in set(wanted).difference(tenants):

@@ -1,0 +1,179 @@
+"""What the cluster can carry, and when it was full."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from advisor.domain.clock import HOUR
+from advisor.domain.history import Gauge, History, Signal, broker_traffic
+from advisor.domain.plan import Capacity, Standing
+from advisor.domain.quota import RESOURCES, Resource
+from advisor.policy.schema import Policy
+from models.capacity import HIGH_LOAD, Onset, from_ceiling, from_load, onset
+from models.series import Flags, Numbers, blocks, row_means, zeroed
+
+FULL = 0.95  # of capacity; metrics are too rough to ask for more
+HOT = 1.25  # times a broker's even share
+
+_LEAST_STRAIN = timedelta(minutes=15)
+
+
+@dataclass(frozen=True, eq=False)
+class Pressure:
+    """How hard one resource of the cluster was pressed."""
+
+    total: Numbers
+    level: Numbers  # the total, or what it would be if every broker were as busy as a hot one
+    skew: Numbers  # for each tenant: its share on its busiest broker over an even share, if that matters
+    capacity: Capacity | None
+    full: Flags
+    signs: tuple[str, ...]  # of strain while it was full
+
+    @property
+    def hot(self) -> Flags:
+        return self.level > self.total
+
+
+def flagged(history: History, signal: Signal) -> Flags:
+    return history.signals.get(signal, np.zeros(history.steps)) > 0
+
+
+def harmed(history: History, policy: Policy | None) -> dict[int, Flags]:
+    """By row: the steps in which a tenant's own `harm` query was over its threshold."""
+    if policy is None or Gauge.HARM not in history.usage:
+        return {}
+    rules = (policy.rule_for(tenant, history.names.get(tenant)) for tenant in history.tenants)
+    values = history.usage[Gauge.HARM].mean
+    return {row: values[row] > rule.harm.above for row, rule in enumerate(rules) if rule.harm}
+
+
+def justified_request_time(history: History) -> Numbers:
+    """The most request time that each tenant's part of the bytes accounts for. A hog takes more, on average."""
+    time = row_means(history.usage[Resource.REQUEST].mean)
+    traffic = [row_means(history.usage[r].mean) for r in RESOURCES[:2] if r in history.usage]
+    sent = np.sum(traffic, axis=0) if traffic else np.ones(len(time))
+    justified: Numbers = time.sum() * np.maximum(3 * sent / max(sent.sum(), 1), 0.1)
+    return np.where(time > 3 * justified, justified, np.inf)
+
+
+def pressures(history: History, policy: Policy | None, standing: Standing) -> dict[Resource, Pressure]:
+    resources = [resource for resource in RESOURCES if resource in history.usage]
+    counted = ~flagged(history, Signal.RECOVERING)
+    totals = {resource: np.where(counted, history.total(resource), np.nan) for resource in resources}
+    brokers = {resource: _hot_broker(history, resource, totals[resource], standing) for resource in resources}
+    levels = {resource: level for resource, (level, _) in brokers.items()}
+    stated = {resource: _stated(resource, policy, standing) for resource in resources}
+    signs = _signs_of_strain(history, policy)
+    strained = np.any([np.zeros(history.steps, bool), *signs.values()], axis=0) & counted
+    causes = _causes(history, levels, stated, strained)
+
+    found = {}
+    for resource, (level, skew) in brokers.items():
+        limit = stated[resource] or _ceiling(history, resource, totals[resource])
+        full = level >= FULL * limit.rate if limit else np.zeros(history.steps, bool)
+        if cause := causes.get(resource):
+            full |= strained & (level >= cause.strained)
+        capacity = _capacity(level, history.signals.get(Signal.LOAD), cause, limit)
+        seen = tuple(sign for sign, steps in signs.items() if (steps & full).any())
+        found[resource] = Pressure(totals[resource], level, skew, capacity, full, seen)
+    return found
+
+
+def _stated(resource: Resource, policy: Policy | None, standing: Standing) -> Capacity | None:
+    if policy and (rate := getattr(policy.cluster.capacity, resource, None)):
+        return Capacity(rate, rate, rate, "from the policy")
+    if rate := standing.capacity[resource]:
+        return Capacity(rate, rate, rate, "from the cluster's size")
+    return None
+
+
+def _ceiling(history: History, resource: Resource, total: Numbers) -> Capacity | None:
+    estimate = from_ceiling(total, history.usage[resource].mean, HOUR / history.step)
+    return Capacity(*estimate, "estimated from a ceiling that the total keeps meeting") if estimate else None
+
+
+def _capacity(level: Numbers, load: Numbers | None, cause: Onset | None, limit: Capacity | None) -> Capacity | None:
+    """The known limit, unless clients suffer sooner."""
+    found = None
+    if load is not None and (estimate := from_load(level, load)):
+        # Load that another resource brings about says little of this one, and makes it look much smaller.
+        is_plausible = estimate.rate >= 0.6 * limit.rate if limit else _move_together(level, load)
+        if is_plausible or cause:
+            found = Capacity(*estimate, f"estimated as the rate at which load reaches {HIGH_LOAD:.0%}")
+    if (
+        cause
+        and not (found and found.rate <= 1.1 * cause.strained)
+        and not (limit and limit.rate < cause.strained / 0.9)
+    ):
+        # Nothing was seen between the two, so it leans to the safe side.
+        rate = (2 * cause.calm + cause.strained) / 3
+        found = Capacity(rate, cause.calm, cause.strained, "estimated as the rate at which clients begin to suffer")
+    return min(filter(None, (limit, found)), key=lambda capacity: capacity.rate, default=None)
+
+
+def _move_together(level: Numbers, load: Numbers) -> bool:
+    known = np.isfinite(level + load)
+    return bool(level[known].std() * load[known].std() > 0 and np.corrcoef(level[known], load[known])[0, 1] >= 0.7)
+
+
+def _signs_of_strain(history: History, policy: Policy | None) -> dict[str, Flags]:
+    signs = {"the platform throttled tenants for the cluster's sake": flagged(history, Signal.CLUSTER_THROTTLED)}
+    if Signal.LOAD in history.signals:
+        signs[f"load was over {HIGH_LOAD:.0%}"] = history.signals[Signal.LOAD] > HIGH_LOAD
+    for signal, label in ((Signal.QUEUE_MS, "requests queued for"), (Signal.CANARY_MS, "the canary took")):
+        if signal in history.signals and np.isfinite(delay := history.signals[signal]).any():
+            slow = max(4 * float(np.nanquantile(delay, 0.25)), 50)
+            signs[f"{label} over {slow:.0f} ms"] = delay > slow
+    if hurt := harmed(history, policy):
+        signs["a tenant's own harm query was over its threshold"] = np.any(list(hurt.values()), axis=0)
+    return signs
+
+
+def _causes(
+    history: History, levels: dict[Resource, Numbers], stated: dict[Resource, Capacity | None], strained: Flags
+) -> dict[Resource, Onset]:
+    """The resources whose high totals account for the strain. Each strained step is put down to only one."""
+
+    def suspicion(resource: Resource) -> float:
+        """Settles which to name when several rise together."""
+        if resource is Resource.REQUEST:
+            return np.inf if np.isfinite(justified_request_time(history)).any() else -1
+        capacity = stated[resource]
+        return onsets[resource].strained / capacity.rate if capacity else 0
+
+    causes: dict[Resource, Onset] = {}
+    left, open_steps = dict(levels), np.ones(history.steps, bool)
+    enough = max(_LEAST_STRAIN / history.step, 0.1 * strained.sum())
+    while left and strained.any():
+        onsets = {resource: onset(np.where(open_steps, level, np.nan), strained) for resource, level in left.items()}
+        best = max(found.explains for found in onsets.values())
+        if best < enough:
+            break
+        cause = max((resource for resource in left if onsets[resource].explains >= 0.8 * best), key=suspicion)
+        causes[cause] = onsets[cause]
+        open_steps &= ~(left.pop(cause) >= causes[cause].strained)
+    return causes
+
+
+def _hot_broker(history: History, resource: Resource, total: Numbers, standing: Standing) -> tuple[Numbers, Numbers]:
+    """The level and the skews of a `Pressure`."""
+    usage = history.usage[resource]
+    traffic = [values for name, values in history.signals.items() if name.startswith(broker_traffic(resource))]
+    brokers = standing.brokers or len(traffic)
+    skew = np.ones(len(history.tenants))
+    if resource is Resource.REQUEST or brokers < 2 or (usage.share is None and not traffic):
+        return total, skew
+
+    lopsided = np.zeros(history.steps)
+    for rows in blocks(len(skew)) if usage.share is not None else ():
+        assert usage.share is not None
+        sent = zeroed(usage.mean[rows])
+        extra = sent * zeroed(usage.share[rows].astype(np.float32) * brokers - 1)
+        skew[rows] = 1 + extra.sum(axis=1) / np.maximum(sent.sum(axis=1), 1)
+        lopsided = np.maximum(lopsided, extra.max(axis=0))
+    busiest = brokers * np.fmax.reduce(traffic) if traffic else total + lopsided
+    hot = busiest > HOT * total
+    if usage.share is None and hot.any():
+        skew[:] = np.max(np.minimum(busiest[hot] / np.maximum(total[hot], 1), brokers))  # whoever it is
+    return np.where(hot, busiest, total), np.where(skew > HOT, skew, 1)

@@ -1,0 +1,192 @@
+"""Caps for the tenants that could fill the cluster: what the services leave free, in windows where that helps."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from math import ceil, floor, log10
+
+import numpy as np
+
+from advisor.advice.demand import is_batch
+from advisor.advice.profiles import Profile, Survey, has_our_cap
+from advisor.advice.wording import noun
+from advisor.domain.clock import WEEK
+from advisor.domain.quota import LEAST_RATE, Quota, Resource
+from advisor.domain.target import Target
+from advisor.domain.window import DAYS, Span, Window
+from advisor.policy.tenants import Priority
+from models.fairshare import DAY_SLOTS, SLOT_MINUTES, WEEK_SLOTS, Claim, share_out
+from models.jobs import DAY_MINUTES
+from models.series import Numbers, blocks, zeroed
+
+FILL = 0.92  # of capacity; the rest absorbs error, and keeps a capped job from counting as a full cluster
+JOB_ROOM = 1.25  # over a job's own top speed
+
+_LARGE = 0.025  # of capacity: a job with a smaller peak gets a tier, like a service
+_LEAST_FREE = 0.03  # of capacity: jobs get this much even where the services leave nothing
+_LEAST_REQUEST_TIME = 10.0
+_WEIGHTS = {Priority.LOW: 0.5, Priority.NORMAL: 1.0, Priority.HIGH: 2.0, Priority.CRITICAL: 4.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Cap:
+    base: float
+    rates: Numbers  # for each half hour of the week
+    room: Numbers  # what the job could have in each, beyond its usual level
+    reasons: tuple[str, ...]
+
+
+def plan_caps(found: Survey, profile: Profile, growth: float) -> dict[int, Cap]:
+    """By row. `growth` is the services' demand in the coming week over that in the history."""
+    demand, capacity = profile.demand, profile.demand.pressure.capacity
+    if capacity is None or not (rows := _contenders(found, profile, capacity.rate)):
+        return {}
+    resource, skew = demand.resource, demand.pressure.skew
+    services = _services_by_slot(found, profile, rows) * growth
+    reserved = float(demand.usual[rows] @ skew[rows])
+    free = np.maximum(FILL * capacity.rate - services - reserved, _LEAST_FREE * capacity.rate)
+    left = (
+        f"Other tenants need {_range(resource, services)} of {noun(resource)}, by the hour. Up to {FILL:.0%} of a "
+        f"capacity of {resource.show(capacity.rate)}, that leaves {_range(resource, free)}"
+        + (f", which {len(rows)} tenants share." if len(rows) > 1 else ".")
+    )
+    if resource is Resource.REQUEST:
+        each = float(free.min()) / len(rows)
+        return {row: _cap(found, profile, row, each, np.full(WEEK_SLOTS, each), free, left) for row in rows}
+    shares = share_out(free, [_claim(found, profile, row) for row in rows])
+    return {
+        row: _cap(found, profile, row, share.base, share.rates, share.room, left)
+        for row, share in zip(rows, shares, strict=True)
+    }
+
+
+def windows_of(base: Quota, caps: dict[Resource, Cap]) -> tuple[Window, ...]:
+    """The stretches of the week in which any cap is above its base, with those that repeat joined into one."""
+    if not caps:
+        return ()
+    rates = np.array([cap.rates for cap in caps.values()])
+    changes = np.flatnonzero((rates != np.roll(rates, 1, axis=1)).any(axis=0)).tolist()
+    days = defaultdict(list)
+    for start, end in zip(changes, changes[1:] + changes[:1], strict=True):
+        raised = Quota(**{resource.value: float(cap.rates[start]) for resource, cap in caps.items()}).over(base)
+        if raised != base:
+            days[start % DAY_SLOTS * SLOT_MINUTES, end % DAY_SLOTS * SLOT_MINUTES, raised].append(start // DAY_SLOTS)
+    return tuple(
+        Window(Span(start, end, () if len(on) == len(DAYS) else tuple(DAYS[day] for day in on)), quota)
+        for (start, end, quota), on in days.items()
+    )
+
+
+def rates_by_slot(target: Target, resource: Resource) -> Numbers:
+    rates = np.full(WEEK_SLOTS, target.quota.limit(resource))
+    for window in reversed(target.windows):
+        span = window.span
+        for day in span.days or DAYS:
+            first = DAYS.index(day) * DAY_SLOTS + span.start // SLOT_MINUTES
+            rates[(first + np.arange(span.minutes // SLOT_MINUTES)) % WEEK_SLOTS] = window.quota.limit(resource)
+    return rates
+
+
+def readable(rate: float, *, up: bool = False) -> float:
+    """To two significant figures."""
+    unit = 10.0 ** (floor(log10(rate)) - 1)
+    return (ceil(rate / unit - 1e-9) if up else floor(rate / unit + 1e-9)) * unit
+
+
+def _contenders(found: Survey, profile: Profile, capacity: float) -> list[int]:
+    resource = profile.demand.resource
+    if resource is Resource.REQUEST:
+        rows = [row for row in range(len(found.rules)) if row in profile.offences or has_our_cap(found, row, resource)]
+    else:
+        large = profile.peak * profile.demand.pressure.skew >= _LARGE * capacity
+        # One that is mostly a service keeps a service's headroom for as long as it hurts nobody.
+        large &= (profile.peak > 8 * profile.demand.usual) | [is_batch(rule) for rule in found.rules]
+        rows = [r for r in profile.jobs if large[r] or r in profile.offences or has_our_cap(found, r, resource)]
+    return [row for row in rows if found.rules[row].managed]
+
+
+def _services_by_slot(found: Survey, profile: Profile, capped: list[int]) -> Numbers:
+    """What everyone else demands in each half hour of the week, at its 95th percentile, without one-offs."""
+    demand = profile.demand
+    most = profile.peak.astype(np.float32)
+    most[capped] = 0
+    load = np.zeros(found.history.steps)
+    for rows in blocks(len(most)):
+        load += np.minimum(zeroed(demand.rates[rows]), most[rows, None]).sum(axis=0)
+    load += zeroed(found.unattributed(demand.resource))
+    known = np.isfinite(demand.pressure.total) & ~found.during_events
+    if not known.any():
+        return np.full(WEEK_SLOTS, load.max())
+
+    # A step longer than a slot stands for each slot that it covers.
+    covered = np.arange(0, max(found.step_minutes, 1), SLOT_MINUTES).astype(int)
+    slots = ((found.minutes[known, None] + covered) // SLOT_MINUTES % WEEK_SLOTS).ravel()
+    load = np.repeat(load[known], len(covered))
+    time, is_weekend = slots % DAY_SLOTS, slots >= 5 * DAY_SLOTS
+    levels = np.full((2, DAY_SLOTS), load.max())
+    for slot in np.unique(time):
+        for weekend in (0, 1):
+            alike = np.sort(load[(time == slot) & ((is_weekend == weekend) | np.all(is_weekend != weekend))])
+            if len(alike):
+                levels[weekend, slot] = alike[ceil(0.95 * len(alike)) - 1]
+    return np.concatenate([np.tile(levels[0], 5), np.tile(levels[1], 2)])
+
+
+def _claim(found: Survey, profile: Profile, row: int) -> Claim:
+    job, rule, policy, demand = profile.jobs[row], found.rules[row], found.policy, profile.demand
+    wanted = JOB_ROOM * job.speed
+    if demand.usage.throttled is not None and demand.usage.throttled[row, job.starts[-1] : job.ends[-1]].mean() > 0.5:
+        wanted = np.inf  # how fast it can go has not been seen
+    if rule.max_tier:
+        wanted = min(wanted, policy.ladder[rule.max_tier].limit(demand.resource))
+    # A job that keeps to UTC moves by an hour on the wall clock when the clocks change.
+    offsets = {(found.history.end + weeks * WEEK).astimezone(policy.timezone).utcoffset() for weeks in (0, 1)}
+    return Claim(
+        job,
+        wanted,
+        priority=_WEIGHTS[rule.priority],
+        skew=float(demand.pressure.skew[row]),
+        windows=policy.cluster.allows_windows,
+        due=None if rule.finish_by is None or not job.is_scheduled else (rule.finish_by - job.start) % DAY_MINUTES,
+        margin=SLOT_MINUTES + 60 * (len(offsets) - 1),
+    )
+
+
+def _cap(found: Survey, profile: Profile, row: int, base: float, rates: Numbers, room: Numbers, left: str) -> Cap:
+    """The share on top of the tenant's usual level, in round figures, within its rule, and steady from plan to plan."""
+    resource, rule, ladder = profile.demand.resource, found.rules[row], found.policy.ladder
+    usual, skew = float(profile.demand.usual[row]), float(profile.demand.pressure.skew[row])
+    least = _LEAST_REQUEST_TIME if resource is Resource.REQUEST else LEAST_RATE
+    least = max(least, ladder[rule.min_tier][resource] or 0 if rule.min_tier else 0)
+    most = max(least, ladder[rule.max_tier].limit(resource) if rule.max_tier else np.inf)
+    levels, level_of = np.unique(np.append(rates, base), return_inverse=True)
+    rounded = np.array([readable(usual + level) for level in levels])
+    bounded = np.clip(rounded, least, most)[level_of]
+
+    reasons = [left]
+    if usual >= 0.01 * base:
+        reasons.append(f"Its share comes on top of {resource.show(usual)} for what it does the rest of the time.")
+    if skew > 1:
+        reasons.append(f"Its busiest broker carries {skew:.1f} times an even part, so its share is that much smaller.")
+    if rule.min_tier and rounded.min() < least:
+        reasons.append(f"min_tier {rule.min_tier} lifts it to {resource.show(least)}, which may not fit at every hour.")
+    if rule.max_tier and rounded.max() >= readable(most if most < np.inf else 2 * rounded.max()):
+        reasons.append(f"max_tier {rule.max_tier} holds it to {resource.show(most)}.")
+
+    ours = found.standing.targets.get(found.history.tenants[row])
+    if ours and has_our_cap(found, row, resource) and (found.policy.cluster.allows_windows or not ours.windows):
+        held = np.append(rates_by_slot(ours, resource), ours.quota.limit(resource))
+        if least <= held.min() and held.max() <= most and _will_do(held, bounded, np.append(room, base) + usual):
+            reasons.append("The cap in force is close to that, so it stays.")
+            bounded = held
+    return Cap(float(bounded[-1]), bounded[:-1], room, tuple(reasons))
+
+
+def _will_do(held: Numbers, planned: Numbers, safe: Numbers) -> bool:
+    """Whether the cap in force is still safe at every hour, and lets nearly as much through when the job runs."""
+    runs = planned > planned[-1] if planned.max() > planned[-1] else np.ones(len(planned), bool)
+    return bool((held <= np.maximum(safe, planned) / FILL).all() and held[runs].sum() >= 0.8 * planned[runs].sum())
+
+
+def _range(resource: Resource, amounts: Numbers) -> str:
+    low, high = resource.show(float(amounts.min())), resource.show(float(amounts.max()))
+    return low if low == high else f"{low} to {high}"

@@ -1,0 +1,144 @@
+"""Makes a plan: survey the history, find who starves whom, forecast, decide each target, and replay the result."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from advisor.advice.attribution import Attribution, attribute
+from advisor.advice.coverage import cluster_doubt
+from advisor.advice.default import advise_default
+from advisor.advice.expectations import Expectation, expect
+from advisor.advice.findings import capacities, quota_findings
+from advisor.advice.profiles import Survey, survey
+from advisor.advice.reasons import reasons, risk, summarise
+from advisor.advice.replays import Comparison
+from advisor.advice.storms import find_storms
+from advisor.advice.targets import Decider, Decision
+from advisor.domain.history import Floats, History
+from advisor.domain.plan import Advice, Finding, FindingKind, Plan, Role, Standing
+from advisor.domain.progress import Progress, unwatched
+from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, Resource
+from advisor.policy.schema import Policy
+
+MOST_BANDS = 60
+
+
+def make_plan(
+    history: History,
+    policy: Policy,
+    standing: Standing,
+    now: datetime,
+    earlier: dict[Resource, Floats] | None = None,
+    progress: Progress = unwatched,
+) -> Plan:
+    """`earlier` holds the same tenants' hourly peaks from before `history`, for month ends and growth."""
+    plan = Plan(now, history.start, history.end, policy.fingerprint)
+    if not (history.steps and history.tenants and any(direction in history.usage for direction in DIRECTIONS)):
+        return replace(plan, notes=("The history holds no tenant's traffic yet.",))
+
+    progress("Estimating demand", 0.1)
+    found = survey(history, policy, standing, earlier)
+    attribution = attribute(found)
+    progress("Forecasting", 0.3)
+    expected = {resource: expect(found, profile) for resource, profile in found.profiles.items()}
+    progress("Choosing quotas", 0.6)
+    decider = Decider(found, expected, now)
+    decisions = [decider.decide(row) for row in range(len(history.tenants))]
+    progress("Replaying", 0.7)
+    comparison = Comparison(found, {decision.target.tenant: decision.target for decision in decisions})
+    progress("Writing the reasons", 0.9)
+    advice = {one.target.tenant: one for one in _advice(found, expected, attribution, decisions, comparison)}
+    findings = sorted([*attribution.findings, *quota_findings(found, advice), *find_storms(history)], key=_importance)
+    _add_bands(found, expected, advice, findings)
+    doubt = cluster_doubt(found.history, now)
+    default = advise_default(found, advice, doubt)
+    return replace(
+        plan,
+        capacity=capacities(found),
+        episodes=tuple(attribution.episodes),
+        findings=tuple(findings),
+        advice=advice,
+        default=replace(default, replay=comparison.whole) if default.target.sets else default,
+        replay=comparison.whole,
+        accuracy=next((one.outlook.accuracy for one in expected.values() if one.outlook.accuracy), None),
+        notes=tuple(_notes(found, doubt)),
+    )
+
+
+def _advice(
+    found: Survey,
+    expected: dict[Resource, Expectation],
+    attribution: Attribution,
+    decisions: list[Decision],
+    comparison: Comparison,
+) -> Iterator[Advice]:
+    offences: dict[str | None, list[Finding]] = defaultdict(list)
+    for finding in attribution.findings:
+        offences[finding.principal].append(finding)
+    for row, decision in enumerate(decisions):
+        tenant, role = decision.target.tenant, _role(found, row)
+        hours = {r: int(profile.known_hours[row].sum()) for r, profile in found.profiles.items()}
+        measured = [resource for resource in hours if hours[resource]]
+        replay = comparison.of(row) if decision.target.sets else None
+        yield Advice(
+            decision.target,
+            role,
+            " ".join([*(finding.summary for finding in offences[tenant]), summarise(found, row, role, decision)]),
+            name=found.history.names.get(tenant),
+            current=found.standing.quotas.get(tenant, NO_QUOTA),
+            mean=Quota(**{r.value: float(found.profiles[r].mean[row]) for r in measured}),
+            peak=Quota(**{r.value: float(expected[r].peak[row]) for r in measured}),
+            history_days=max(hours.values()) / 24,
+            throttled_minutes=float(max(profile.throttled_minutes[row] for profile in found.profiles.values())),
+            starved_minutes=attribution.starved_minutes.get(row, 0.0),
+            victims=tuple(dict.fromkeys(victim for finding in offences[tenant] for victim in finding.victims)),
+            no_cut=decision.no_cut,
+            risk=risk(found, row, decision, replay, comparison.runs(row)) if replay else "",
+            replay=replay,
+            reasons=reasons(found, expected, row, decision),
+        )
+
+
+def _role(found: Survey, row: int) -> Role:
+    """A tenant is a job if its main direction is, or if it has runs large enough to do harm."""
+    profiles = [found.profiles[direction] for direction in DIRECTIONS if direction in found.profiles]
+    if not any(profile.highest[row] or profile.peak[row] for profile in profiles):
+        return Role.IDLE
+    largest = max(profile.peak[row] for profile in profiles)
+    is_job = any(row in p.jobs and (p.peak[row] >= largest / 4 or row in p.offences) for p in profiles)
+    return Role.JOB if is_job or found.rules[row].workload == "batch" else Role.SERVICE
+
+
+def _importance(finding: Finding) -> tuple[int, float, int]:
+    is_harm = finding.kind in (FindingKind.NOISY_TENANT, FindingKind.UNDERSIZED)
+    return -is_harm, -finding.minutes, list(FindingKind).index(finding.kind)
+
+
+def _add_bands(
+    found: Survey, expected: dict[Resource, Expectation], advice: dict[str, Advice], findings: list[Finding]
+) -> None:
+    """For the tenants that findings name, then the largest."""
+    history = found.history
+    sizes = np.sum([expected[direction].peak for direction in DIRECTIONS if direction in expected], axis=0)
+    named = [finding.principal for finding in findings[: MOST_BANDS // 2] if finding.principal in advice]
+    largest = [history.tenants[row] for row in np.argsort(-sizes, kind="stable")[:MOST_BANDS]]
+    for tenant in list(dict.fromkeys([*filter(None, named), *largest]))[:MOST_BANDS]:
+        one = advice[tenant]
+        bands = {
+            r: ahead.outlook.band(history.rows[tenant]) for r, ahead in expected.items() if one.peak[r] is not None
+        }
+        advice[tenant] = replace(one, bands=bands)
+
+
+def _notes(found: Survey, doubt: str | None) -> Iterator[str]:
+    profiles = found.profiles
+    if unknown := [d for d in DIRECTIONS if d in profiles and profiles[d].demand.pressure.capacity is None]:
+        yield (
+            f"No capacity is known for {' or '.join(unknown)}: the policy gives none, and the history shows no ceiling "
+            "and no strain. Tiers are still advised; set cluster.capacity to learn who starves whom."
+        )
+    if doubt:
+        yield f"No cut is advised, because {doubt}."

@@ -1,0 +1,205 @@
+"""What history shows of each tenant: its ordinary peak, its one-offs, and whether it is a job."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timedelta, tzinfo
+from functools import cached_property
+
+import numpy as np
+
+from advisor.advice.demand import SURGE, Demand, estimate_demand, is_batch
+from advisor.advice.outlook import without_events
+from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK, floor_time
+from advisor.domain.history import STEP, Floats, History, unattributed
+from advisor.domain.plan import Standing
+from advisor.domain.quota import NO_QUOTA, Quota, Resource
+from advisor.policy.schema import Policy
+from advisor.policy.tenants import TenantRule
+from models.contention import Crowd
+from models.jobs import DAY_MINUTES, Job, Rhythm, recognise
+from models.peaks import daily_peaks, month_end_peaks, ordinary_peaks
+from models.series import Flags, Indices, Numbers, row_means, zeroed
+
+LEAST_OFFENCE = timedelta(minutes=15)  # in all; less is a blip that clients' buffers absorb
+
+_QUIET = 1e3  # bytes per second: heartbeats
+_FINEST_CELLS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """One resource, with a value for each tenant."""
+
+    demand: Demand
+    hourly: Floats  # peaks of demand, as far back as there are any
+    mean: Numbers
+    peak: Numbers  # the highest ordinary demand
+    highest: Numbers  # one-offs included
+    known_hours: Flags  # (tenants, hours) of the recent history
+    month_end: Flags  # its peak comes at each month's end
+    throttled_minutes: Numbers
+    held_at: Numbers  # the rate at which it was throttled in the last week, or infinity
+    offences: dict[int, list[Crowd]]
+    jobs: dict[int, Job]
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """All that planning and replay start from."""
+
+    history: History
+    policy: Policy
+    standing: Standing
+    rules: list[TenantRule]
+    minutes: Indices  # of each step on the policy's wall clock, counted from a Monday
+    profiles: dict[Resource, Profile]
+
+    @property
+    def step_minutes(self) -> float:
+        return self.history.step / MINUTE
+
+    @property
+    def days(self) -> float:
+        return self.history.steps * self.history.step / DAY
+
+    @cached_property
+    def during_events(self) -> Flags:
+        during = np.zeros(self.history.steps, bool)
+        for event in self.policy.events:
+            during[slice(*map(self.history.index, event.during(self.policy.timezone)))] = True
+        return during
+
+    def unattributed(self, resource: Resource) -> Numbers:
+        return self.history.signals.get(unattributed(resource), np.zeros(self.history.steps))
+
+    def label(self, row: int) -> str:
+        tenant = self.history.tenants[row]
+        return self.history.names.get(tenant, tenant)
+
+    def hourly_start(self, resource: Resource) -> datetime:
+        profile = self.profiles[resource]
+        return floor_time(self.history.start, HOUR) - (profile.hourly.shape[1] - profile.known_hours.shape[1]) * HOUR
+
+    def in_force(self, row: int) -> Quota:
+        """The tenant's quota. A file does not say it, but it shows wherever the tenant is throttled."""
+        if self.standing.quotas:
+            return self.standing.quotas.get(self.history.tenants[row], NO_QUOTA)
+        held = {resource: float(profile.held_at[row]) for resource, profile in self.profiles.items()}
+        return Quota.build(lambda resource: rate if (rate := held.get(resource, np.inf)) < np.inf else None)
+
+
+def survey(
+    history: History, policy: Policy, standing: Standing, earlier: dict[Resource, Floats] | None = None
+) -> Survey:
+    """`earlier` holds the same tenants' hourly peaks, up to the hour in which `history` starts."""
+    if history.step > HOUR:
+        history = history.resampled(HOUR)
+    elif history.step < STEP and history.steps * len(history.tenants) > _FINEST_CELLS:
+        history = history.resampled(STEP)
+    rules = [policy.rule_for(tenant, history.names.get(tenant)) for tenant in history.tenants]
+    found = Survey(history, policy, standing, rules, wall_minutes(history, policy.timezone), {})
+    for demand in estimate_demand(history, policy, standing):
+        found.profiles[demand.resource] = _profile(found, demand, (earlier or {}).get(demand.resource))
+    return found
+
+
+def wall_minutes(history: History, zone: tzinfo) -> Indices:
+    hours = history.epochs // 3600
+    offsets = [
+        datetime.fromtimestamp(3600 * hour, zone).utcoffset() or timedelta(0) for hour in range(hours[0], hours[-1] + 1)
+    ]
+    local = history.epochs // 60 + np.array([offset // MINUTE for offset in offsets])[hours - hours[0]]
+    minutes: Indices = local + 3 * DAY_MINUTES  # 1970 began on a Thursday
+    return minutes
+
+
+def has_our_cap(found: Survey, row: int, resource: Resource) -> bool:
+    """Whether a cap of ours is in force. It hides the very harm that it was set for, so it must not be forgotten."""
+    target = found.standing.targets.get(found.history.tenants[row])
+    if target is None or target.tier or resource in target.keep or (rate := target.quota[resource]) is None:
+        return False
+    throttled = found.history.usage[resource].throttled
+    return (
+        any(window.quota[resource] != rate for window in target.windows)
+        or all(tier[resource] != rate for tier in found.policy.ladder.values())
+        or (throttled is not None and bool(throttled[row].any()))
+    )
+
+
+def _profile(found: Survey, demand: Demand, earlier: Floats | None) -> Profile:
+    history, policy, usage = found.history, found.policy, demand.usage
+    hourly = demand.hourly if earlier is None else np.hstack([earlier, demand.hourly])
+    start = floor_time(history.start, HOUR) - (hourly.shape[1] - demand.hourly.shape[1]) * HOUR
+    ordinary = without_events(hourly, start, history.tenants, history.names, policy)
+    recent = ordinary[:, -demand.hourly.shape[1] :]
+
+    offences = _offences(demand.crowds, history.step)
+    throttled = np.zeros((len(hourly), 0), bool) if usage.throttled is None else usage.throttled
+    throttled_minutes = found.step_minutes * throttled.sum(axis=1)
+    blamed = np.isin(np.arange(len(hourly)), list(offences))
+    peak = ordinary_peaks(recent, suspect=blamed | (throttled_minutes > 0), may_have_grown=~blamed)
+    daily = daily_peaks(ordinary)
+    end = start + hourly.shape[1] * HOUR
+    dates = [(end - (ago - 0.5) * DAY).astimezone(policy.timezone).date() for ago in range(daily.shape[1], 0, -1)]
+    monthly = month_end_peaks(daily, dates)
+
+    profile = Profile(
+        demand=demand,
+        hourly=hourly,
+        mean=row_means(usage.mean),
+        peak=np.maximum(peak, monthly),
+        highest=np.fmax.reduce(recent, axis=1, initial=0),
+        known_hours=np.isfinite(demand.hourly),
+        month_end=monthly > peak,
+        throttled_minutes=throttled_minutes,
+        held_at=_held_at(history, usage.mean, throttled),
+        offences=offences,
+        jobs={},
+    )
+    if demand.resource is not Resource.REQUEST:
+        for row in range(len(hourly)):
+            if job := _job(found, profile, row):
+                profile.jobs[row] = job
+                profile.peak[row] = max(profile.peak[row], demand.usual[row] + job.speed)
+    return profile
+
+
+def _offences(crowds: list[Crowd], step: timedelta) -> dict[int, list[Crowd]]:
+    offences = defaultdict(list)
+    for crowd in crowds:
+        for row in crowd.offenders.tolist():
+            offences[row].append(crowd)
+    return {
+        row: own
+        for row, own in offences.items()
+        if sum(crowd.end - crowd.start for crowd in own) * step >= LEAST_OFFENCE
+    }
+
+
+def _held_at(history: History, served: Numbers, throttled: Flags) -> Numbers:
+    lately = slice(history.index(history.end - WEEK), None)
+    rates = np.full(len(served), np.inf)
+    for row in np.flatnonzero(throttled[:, lately].sum(axis=1) * history.step >= LEAST_OFFENCE):
+        # A step that was throttled only in part averages less than the quota.
+        rates[row] = np.quantile(zeroed(served[row, lately][throttled[row, lately]]), 0.6) or np.inf
+    return rates
+
+
+def _job(found: Survey, profile: Profile, row: int) -> Job | None:
+    """A tenant that is busy between its bursts counts as a job only if they are clearly runs, or do harm."""
+    demand, rule = profile.demand, found.rules[row]
+    usual, peak, highest = float(demand.usual[row]), float(profile.peak[row]), float(profile.highest[row])
+    surges = peak > SURGE * usual and peak > _QUIET
+    rests = usual < _QUIET and highest > 100 * _QUIET
+    does_harm = len(profile.offences.get(row, ())) > 1 or has_our_cap(found, row, demand.resource)
+    if rule.workload == "service" or not (is_batch(rule) or surges or rests or does_harm):
+        return None
+    top = peak if surges else highest
+    job = recognise(demand.rates[row], usual, top, found.minutes, found.history.step.total_seconds())
+    if job is None or is_batch(rule):
+        return job
+    if (job.ends - job.starts).max() * found.history.step > DAY and not does_harm:
+        return None  # a service that has just started
+    recurs = job.rhythm is not Rhythm.ONE_OFF or profile.month_end[row]
+    stands_out = peak > (4 if job.is_scheduled else 8) * usual
+    return job if rests or (recurs and (does_harm or stands_out)) else None

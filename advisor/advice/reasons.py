@@ -1,0 +1,132 @@
+"""Puts a decision into words: its summary, its risk, and each step from history to target."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from advisor.advice.caps import Cap
+from advisor.advice.expectations import Expectation
+from advisor.advice.profiles import Profile, Survey
+from advisor.advice.replays import Runs
+from advisor.advice.targets import Decision
+from advisor.advice.wording import describe_job, length, noun
+from advisor.domain.plan import Reason, Replay, Role
+from advisor.domain.quota import DIRECTIONS, Resource
+from advisor.domain.units import count
+from advisor.domain.window import format_time_of_day
+from models.fairshare import latest_start
+from models.jobs import DAY_MINUTES
+
+
+def summarise(found: Survey, row: int, role: Role, decision: Decision) -> str:
+    target = decision.target
+    if not target.sets:
+        return f"No advice, because {next(iter(decision.declined.values()), 'nothing of it was measured')}."
+    if decision.caps:
+        resource = next(iter(decision.caps))
+        job = found.profiles[resource].jobs.get(row)
+        what = describe_job(job, found.step_minutes) if job else "heavy on request time, which no byte quota limits"
+        return f"It is {what}. Its cap fits in what the other tenants leave free."
+    assert decision.tier is not None
+    if role is Role.IDLE:
+        return f"It has sent and fetched nothing, so {decision.tier.name} is enough."
+    quota = found.policy.ladder[decision.tier.name]
+    resource = max(target.sets, key=lambda r: decision.peaks[r] / quota.limit(r))
+    peak = decision.peaks[resource]
+    needs = f"Its {noun(resource)} is expected to peak at {resource.show(peak)}"
+    if not decision.tier.covers:
+        return f"{needs}, and {decision.tier.name} is the largest tier that it may get."
+    room = quota.limit(resource) / max(peak, 1e-9)
+    return f"{needs}, and {decision.tier.name} gives " + ("ample room." if room > 20 else f"{room:.1f} times that.")
+
+
+def risk(found: Survey, row: int, decision: Decision, replay: Replay, runs: Runs | None) -> str:
+    if runs and runs.resource in decision.caps:
+        return " ".join(_job_risks(found, row, decision.caps[runs.resource], runs))
+    if decision.tier and not decision.tier.covers:
+        return "It has less room than the policy's headroom asks for, so it catches up slowly, or falls behind."
+    if Resource.REQUEST in decision.caps:
+        return "Its requests slow down until it sends fewer and larger ones."
+    if replay.throttled_minutes:
+        return f"A burst like its largest would be throttled for {length(replay.throttled_minutes)} in a day."
+    if not decision.target.quota.is_below(found.in_force(row)):
+        return "A higher quota lets it take more of the cluster if it runs away."
+    return "Low: it would not have been throttled. A surge beyond the quota would be."
+
+
+def _job_risks(found: Survey, row: int, cap: Cap, runs: Runs) -> Iterator[str]:
+    job, due, total = runs.job, found.rules[row].finish_by, len(runs.minutes)
+    if due is not None and (late := runs.late(due)):
+        yield (
+            f"The services' needs and the deadline cannot both be had: under this cap {late} of "
+            f"{count(total, 'run')} end after {format_time_of_day(due)}."
+        )
+        yield _remedy(cap, runs, due)
+    elif runs.overruns > 0.2 * total:
+        yield (
+            f"The services' needs and its schedule cannot both be had: under this cap {runs.overruns} of "
+            f"{count(total, 'run')} are still going when the next starts. Add capacity, or run it less often."
+        )
+    else:
+        yield f"A cap delays a job: its longest run would take {length(runs.minutes.max())}."
+    if cap.rates.max() > cap.base:
+        yield f"Outside its window a run takes about {length(job.volume / cap.base / 60)}."
+
+
+def _remedy(cap: Cap, runs: Runs, due: int) -> str:
+    job, largest = runs.job, float(runs.job.volumes.max())
+    has_windows = cap.rates.max() > cap.base
+    start = latest_start(np.minimum(cap.room if has_windows else cap.rates, cap.rates.max()), largest, due)
+    seconds = 60 * max((due - job.start) % DAY_MINUTES - int(job.drifts.max(initial=0)), 1)
+    missing = largest / seconds - job.volume / (60 * runs.usual)
+    options = [] if start is None else [f"start it by {format_time_of_day(start)}"]
+    if missing > 0:
+        options.append(f"add {runs.resource.show(missing)} of {runs.resource} capacity")
+    return f"To meet the deadline, {', or '.join(options)}." if options else "Move the deadline, or shrink the job."
+
+
+def reasons(found: Survey, expected: dict[Resource, Expectation], row: int, decision: Decision) -> tuple[Reason, ...]:
+    steps: list[Reason] = []
+    for resource, profile in found.profiles.items():
+        if hours := int(profile.known_hours[row].sum()):
+            steps.append(Reason("history", _history(profile, row, hours)))
+            steps += [Reason("demand", text) for text in _demand(found, profile, row)]
+            steps.append(Reason("forecast", _forecast(resource, expected[resource], row)))
+        elif resource in DIRECTIONS:
+            steps.append(Reason("history", f"Its {resource} was not measured."))
+    steps += [Reason("history", f"The history has no {d}.") for d in DIRECTIONS if d not in found.profiles]
+    steps += [Reason("tier", text) for text in (decision.tier.reasons if decision.tier else ())]
+    steps += [Reason("cap", text) for cap in decision.caps.values() for text in cap.reasons]
+    steps += [Reason("limits", f"Its {noun(r)} is left alone, because {why}.") for r, why in decision.declined.items()]
+    if decision.no_cut and decision.no_cut not in decision.declined.values():
+        steps.append(Reason("limits", f"The data supports no cut, because {decision.no_cut}."))
+    return tuple(steps)
+
+
+def _history(profile: Profile, row: int, hours: int) -> str:
+    resource, minutes = profile.demand.resource, profile.throttled_minutes[row]
+    throttled = f", and was throttled for {length(minutes)}" if minutes else ""
+    mean = resource.show(float(profile.mean[row]))
+    return f"Over {length(60 * hours)}, its {noun(resource)} averaged {mean}{throttled}."
+
+
+def _demand(found: Survey, profile: Profile, row: int) -> Iterator[str]:
+    resource = profile.demand.resource
+    peak, highest = resource.show(float(profile.peak[row])), resource.show(float(profile.highest[row]))
+    estimated = ", counting what its quota held back" if profile.throttled_minutes[row] else ""
+    when = " at each month's end" if profile.month_end[row] else ""
+    yield f"Its ordinary peak of {noun(resource)} is {peak}{when}{estimated}."
+    if profile.highest[row] > 1.01 * profile.peak[row]:
+        yield f"A one-off of {highest} is left out, since a runaway earns no higher quota."
+    if row in profile.jobs:
+        yield f"In {resource} it is {describe_job(profile.jobs[row], found.step_minutes)}."
+
+
+def _forecast(resource: Resource, expected: Expectation, row: int) -> str:
+    forecast, peak = (resource.show(float(values[row])) for values in (expected.forecast, expected.peak))
+    text = f"Next week's busiest hour of {noun(resource)} is forecast at {forecast} (90th percentile); the plan takes {peak}"
+    if expected.outlook.thin[row]:
+        text += ", on too little history"
+    if expected.scale[row] > 1:
+        text += f", times {expected.scale[row]:g} for an event in the policy"
+    return f"{text}."

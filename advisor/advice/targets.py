@@ -1,0 +1,105 @@
+"""One tenant's target: a tier or a cap for each resource, less any cut that the data cannot support."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from advisor.advice.caps import Cap, plan_caps, windows_of
+from advisor.advice.coverage import INFERRED, cluster_doubt, tenant_doubts
+from advisor.advice.expectations import Expectation
+from advisor.advice.profiles import Survey, has_our_cap
+from advisor.advice.tiers import TierChoice, choose_tier, tier_of
+from advisor.advice.wording import noun
+from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource
+from advisor.domain.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    target: Target
+    peaks: dict[Resource, float]  # that the tier had to cover
+    tier: TierChoice | None = None
+    caps: dict[Resource, Cap] = field(default_factory=dict)
+    declined: dict[Resource, str] = field(default_factory=dict)  # why a measured resource is kept
+    no_cut: str | None = None
+
+
+class Decider:
+    def __init__(self, found: Survey, expected: dict[Resource, Expectation], now: datetime) -> None:
+        self._found, self._expected, self._now = found, expected, now
+        self._doubt = cluster_doubt(found.history, now)
+        limited = RESOURCES if found.policy.cluster.platform.limits_requests else RESOURCES[:2]
+        self._profiles = {r: profile for r, profile in found.profiles.items() if r in limited}
+        self._doubts = {r: tenant_doubts(found, profile) for r, profile in self._profiles.items()}
+        self._caps = {r: plan_caps(found, profile, expected[r].growth) for r, profile in self._profiles.items()}
+        self._measured = {r: profile.known_hours.any(axis=1) for r, profile in self._profiles.items()}
+
+    def decide(self, row: int) -> Decision:
+        found = self._found
+        tenant, rule = found.history.tenants[row], found.rules[row]
+        current = found.standing.quotas.get(tenant, NO_QUOTA)
+        measured = [resource for resource, rows in self._measured.items() if rows[row]]
+        if not rule.managed:
+            declined = dict.fromkeys(measured or RESOURCES, "the policy says that it is not managed")
+            return Decision(Target(tenant, current, keep=RESOURCES), {}, declined=declined)
+
+        caps = {r: self._caps[r][row] for r in measured if row in self._caps[r]}
+        declined = {r: why for r in measured if r not in caps and (why := self._cannot_size(row, r))}
+        peaks = {
+            r: float(self._expected[r].peak[row] * self._expected[r].scale[row])
+            for r in measured
+            if r not in caps and r not in declined
+        }
+        tier = self._tier(row, peaks)
+        rates = self._tier_rates(row, tier, peaks) | {resource: cap.base for resource, cap in caps.items()}
+
+        doubts = {r: why for r in measured if (why := self._doubt or self._doubts[r].get(row))}
+        no_cut = next(iter(doubts.values()), INFERRED if tenant in found.history.inferred else None)
+        if tier and not tier.covers and not rule.max_tier:
+            doubts |= dict.fromkeys(peaks, "no tier gives it room to catch up")
+        in_force = found.in_force(row)
+        for resource, rate in rates.items():
+            if resource in doubts and (
+                (rate is not None and rate < in_force.limit(resource)) or self._narrows(row, resource)
+            ):
+                declined[resource] = doubts[resource]
+
+        sets = [resource for resource in rates if resource not in declined]
+        quota = Quota.build(lambda resource: rates[resource] if resource in sets else current[resource])
+        caps = {resource: cap for resource, cap in caps.items() if resource in sets}
+        keep = tuple(resource for resource in RESOURCES if resource not in sets)
+        name = tier.name if tier and sets and not caps else None
+        return Decision(Target(tenant, quota, name, windows_of(quota, caps), keep), peaks, tier, caps, declined, no_cut)
+
+    def _cannot_size(self, row: int, resource: Resource) -> str | None:
+        """A tier for a capped job would lift the cap, and nothing shows whether that is safe."""
+        profile = self._profiles[resource]
+        is_capped = has_our_cap(self._found, row, resource)
+        if is_capped and profile.month_end[row] and row not in profile.jobs:
+            return "its month-end run is not in the recent history"
+        is_held_job = row in profile.jobs and (is_capped or profile.held_at[row] < float("inf"))
+        if profile.demand.pressure.capacity is None and (is_held_job or (is_capped and resource is Resource.REQUEST)):
+            return f"it is capped, and with no capacity known for {noun(resource)} a raise may not be safe"
+        return None
+
+    def _narrows(self, row: int, resource: Resource) -> bool:
+        """Whether a window of ours is in force. To move or drop it would be a cut at some hour."""
+        ours = self._found.standing.targets.get(self._found.history.tenants[row])
+        return ours is not None and any(window.quota[resource] != ours.quota[resource] for window in ours.windows)
+
+    def _tier(self, row: int, peaks: dict[Resource, float]) -> TierChoice | None:
+        if not peaks:
+            return None
+        found, tenant = self._found, self._found.history.tenants[row]
+        ours, changed = found.standing.targets.get(tenant), found.standing.changed.get(tenant)
+        held = ours.tier if ours and ours.tier else tier_of(found.in_force(row), peaks, found.policy)
+        return choose_tier(peaks, found.policy, found.rules[row], held, self._now - changed if changed else None)
+
+    def _tier_rates(
+        self, row: int, tier: TierChoice | None, peaks: dict[Resource, float]
+    ) -> dict[Resource, float | None]:
+        if tier is None:
+            return {}
+        quota = self._found.policy.ladder[tier.name]
+        ours = self._found.standing.targets.get(self._found.history.tenants[row])
+        # A tier with no request_percentage lifts only one that we set.
+        return {r: quota[r] for r in peaks if quota[r] is not None or (ours is not None and r in ours.sets)}

@@ -1,0 +1,57 @@
+"""Gets a plan for a subject. Nothing here writes; the daemon stores what it gets."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from advisor.domain.clock import HOUR, floor_time
+from advisor.domain.plan import Advice, Plan
+from advisor.domain.progress import Progress, unwatched
+from advisor.domain.quota import RESOURCES, Resource
+from advisor.domain.tenant import DEFAULT_TENANT
+from advisor.planning.subject import RECENT, Subject, known_tenants
+
+if TYPE_CHECKING:
+    from advisor.domain.history import Floats, History
+    from advisor.policy.schema import Policy
+
+
+def current_plan(
+    subject: Subject, policy: "Policy", tenants: Sequence[str] | None = None, progress: Progress = unwatched
+) -> Plan:
+    """The stored plan if there is one, else a new one. With `tenants`, it may hold only their advice."""
+    return subject.stored_plan(policy, tenants) or compute_plan(subject, policy, progress)
+
+
+def advice_for(subject: Subject, policy: "Policy", name: str, progress: Progress = unwatched) -> tuple[Plan, Advice]:
+    """The current advice for the tenant with this id or display name, and the plan that it is from."""
+    plan = subject.stored_plan(policy, [name])
+    if plan is None or name not in plan.advice:
+        plan = current_plan(subject, policy, progress=progress)
+    known = {advice.name: advice for advice in plan.advice.values() if advice.name} | plan.advice
+    if plan.default:
+        known.setdefault(DEFAULT_TENANT, plan.default)
+    known_tenants([name], list(known))
+    return plan, known[name]
+
+
+def compute_plan(subject: Subject, policy: "Policy", progress: Progress = unwatched) -> Plan:
+    from advisor.advice.planner import make_plan  # slow to import, and a stored plan does not need it
+
+    progress("Loading history", 0.0)
+    history = subject.history()
+    earlier = _earlier_peaks(subject, history)
+    return make_plan(history, policy, subject.standing(policy), subject.now, earlier, progress)
+
+
+def _earlier_peaks(subject: Subject, recent: "History") -> dict[Resource, "Floats"]:
+    """The same tenants' hourly peaks from before the recent history, if there are any."""
+    from advisor.advice.outlook import LONGEST_HISTORY
+
+    until = floor_time(recent.start, HOUR)
+    if not recent.tenants or recent.end - recent.start < RECENT:
+        return {}
+    if subject.history(LONGEST_HISTORY, recent.tenants[:1], HOUR).start >= until:
+        return {}
+    longer = subject.history(LONGEST_HISTORY, recent.tenants, HOUR)
+    usage = longer.between(longer.start, until).usage
+    return {resource: usage[resource].peak.copy() for resource in RESOURCES if resource in usage}

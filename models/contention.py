@@ -1,0 +1,88 @@
+"""Who fills a full cluster beyond their usual level."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.series import Flags, Indices, Numbers, Ranked, blocks, stretches, zeroed
+
+USUAL_ROOM = 1.25  # over the level that a tenant passes a tenth of the time
+MATERIAL = 0.15  # of the total: a smaller surge only tips over a cluster that was already too small
+_ALONGSIDE = 1 / 3  # of the largest surge: a smaller one would have fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Crowd:
+    """One stretch in which the cluster was full."""
+
+    start: int
+    end: int
+    settled: int  # the step by which victims have caught up
+    offenders: Indices  # none: everyone was at their usual level
+    excess: Numbers  # what each offender sent beyond its usual level, summed over the steps
+    is_aftermath: bool  # of an earlier crowd, whose victims were still catching up
+
+
+def usual_levels(served: Numbers, throttled: Flags | None, full: Flags, counted: Flags, batch: Flags) -> Numbers:
+    """The most that each tenant sends in the ordinary way. For a job that is what it sends between runs."""
+    usual = np.zeros(len(served))
+    calm = ~full[counted] if full[counted].sum() < 0.8 * counted.sum() else np.ones(counted.sum(), bool)
+    for rows in blocks(len(served)):
+        seen = served[rows].compress(counted, axis=1)
+        # Once a tenant has appeared, silence is most likely a job between runs.
+        seen = np.where(np.logical_or.accumulate(np.isfinite(seen), axis=1), zeroed(seen), seen)
+        free = calm if throttled is None else calm & ~throttled[rows].compress(counted, axis=1)
+        ranked, ranked_free = Ranked(seen), Ranked(np.where(free, seen, np.nan))
+        steady = np.where(ranked_free.known > 0, ranked_free.quantile(0.9), ranked.quantile(0.9))
+
+        on = seen > 0.1 * ranked.quantile(0.95)[:, None]
+        duty, free_duty = (flags.sum(axis=1) / np.maximum(ranked.known, 1) for flags in (on, on & free))
+        resting, running = ranked.quantile(0.9 * (1 - duty)), ranked.quantile(1 - duty / 2)
+        switches = batch[rows] | ((free_duty <= 0.25) & (running >= 8 * resting))
+        usual[rows] = USUAL_ROOM * np.where(switches, np.minimum(resting, steady), steady)
+    return usual
+
+
+def find_crowds(
+    served: Numbers, total: Numbers, full: Flags, usual: Numbers, hot: Flags, skew: Numbers, steps_per_hour: float
+) -> list[Crowd]:
+    """In the steps that are `hot`, one broker is full, and a tenant's bytes count `skew` times."""
+    crowds: list[Crowd] = []
+    reach = max(round(steps_per_hour / 2), 1)
+    settled, debt = 0, np.zeros(len(served))
+    for start, end in zip(*stretches(full, gap=round(steps_per_hour / 6)), strict=True):
+        sent = zeroed(served[:, start:end])
+        is_aftermath = start < settled
+        before = np.minimum(Ranked(served[:, max(start - reach, 0) : start]).quantile(0.5), usual)
+        # A victim's burst only repays what it is owed, however large it is.
+        ahead = np.cumsum(sent - before.astype(np.float32)[:, None], axis=1) - (debt * is_aftermath)[:, None]
+        excess = np.clip(np.minimum(sent - usual[:, None] * _common_rise(sent, usual), ahead), 0, None)
+        offenders, volumes = _blame(excess * skew[:, None] if hot[start:end].any() else excess, total[start:end])
+
+        debt = zeroed(-ahead[:, -1])
+        if len(offenders):
+            owed = zeroed(-np.delete(ahead, offenders, axis=0).min(axis=1)).sum()
+            catching_up = (end - start) / 2 + 3 * owed / max(np.delete(before, offenders).sum(), 1)
+            settled = max(settled, end + int(np.clip(catching_up, reach, 10 * steps_per_hour)))
+        until = min(max(settled, end), len(full))
+        crowds.append(Crowd(int(start), int(end), int(until), offenders, volumes, bool(is_aftermath)))
+    return crowds
+
+
+def _common_rise(sent: Numbers, usual: Numbers) -> Numbers:
+    """How far above its usual level the typical tenant is in each step. When all rise together, none stands out."""
+    steady = np.flatnonzero(usual > 0)[:500]
+    if len(steady) < 4:
+        return np.ones(sent.shape[1])
+    rise: Numbers = np.maximum(USUAL_ROOM * np.quantile(sent[steady] / usual[steady, None], 0.4, axis=0), 1)
+    return rise
+
+
+def _blame(excess: Numbers, total: Numbers) -> tuple[Indices, Numbers]:
+    excess = np.where(excess >= np.maximum(_ALONGSIDE * excess.max(axis=0, initial=0), 0.005 * total), excess, 0)
+    explained = excess.sum(axis=0) >= MATERIAL * total
+    volumes = excess[:, explained].sum(axis=1)
+    if explained.mean() < 0.25:
+        return np.zeros(0, np.intp), np.zeros(0)
+    offenders = np.flatnonzero(volumes > 0.15 * volumes.max())
+    return offenders, volumes[offenders]
