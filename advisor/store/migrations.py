@@ -41,6 +41,12 @@ def version_1(db: Database) -> None:
         "CREATE INDEX journal_by_kind ON journal (kind, at)",
         "CREATE INDEX journal_by_tenant ON journal (tenant)",
         "CREATE INDEX journal_by_proposal ON journal (proposal)",
+        "CREATE TABLE outbox (id INTEGER PRIMARY KEY, due REAL, body BLOB NOT NULL) STRICT",
+        "CREATE INDEX outbox_by_due ON outbox (due) WHERE due IS NOT NULL",
+        """CREATE TABLE outbox_proposals (
+            message INTEGER NOT NULL, proposal INTEGER NOT NULL, PRIMARY KEY (message, proposal))
+            STRICT, WITHOUT ROWID""",
+        "CREATE INDEX outbox_by_proposal ON outbox_proposals (proposal)",
     ):
         db.execute(statement)
 
