@@ -9,8 +9,11 @@ import json
 import math
 import re
 import subprocess
+import threading
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
 
 import requests
@@ -124,6 +127,12 @@ class Prometheus:
         """Waits until the query has a result. The first scrape comes about five seconds after the start."""
         return wait_until(lambda: self.query(promql), promql, seconds, every=0.2)
 
+    def relay(self, method, path, form):
+        """Answers a request that a gateway in front of this server received."""
+        headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        reply = requests.request(method, self.url + path, data=form, headers=headers, timeout=60)
+        return reply.status_code, reply.json()
+
     def _backfill(self, past):
         samples = self.folder / "past.txt"
         with samples.open("w") as file:
@@ -145,3 +154,29 @@ def history_policy(url, cluster=None, policy=None, **history):
         "history": {"url": url, **history},
     }
     return parse_policy(json.dumps(document | (policy or {})))
+
+
+@contextmanager
+def serving(answer):
+    """A loopback server for what Prometheus alone cannot play. `answer(request, form)` gives a status and a body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))).decode())
+            content = body if isinstance(body, bytes) else json.dumps(body).encode()
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -84,7 +84,10 @@ class Api:
         """Read from the index alone, so it is cheap, and may include series from a little outside this time."""
         query = {"match[]": list(map(str, selectors)), "start": start.timestamp(), "end": end.timestamp()}
         reply = self._client.request("GET", f"/api/v1/label/{label}/values", query=query | _THANOS)
-        return [str(value) for value in self._body(reply).get("data") or ()]
+        values = self._body(reply).get("data") or []
+        if not isinstance(values, list):
+            raise SourceError(f"{self.url} sent a reply that is not a list of labels.")
+        return list(map(str, values))
 
     def table(self, query: str, grid: Grid, series: int = 1) -> Table:
         """The query's value at the end of each step. `series` is about how many it reads, and sizes the pieces."""

@@ -1,0 +1,66 @@
+"""What `check` says of the `topics` source: how much of the traffic it can attribute, and how surely."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+
+from advisor.checks.sample import diagnose_harm, diagnose_signals, recent
+from advisor.domain.clock import Clock
+from advisor.domain.diagnosis import Diagnosis
+from advisor.domain.quota import DIRECTIONS, Resource
+from advisor.domain.units import count, format_rate
+from advisor.policy.schema import Policy
+from advisor.sources.topics.access import KafkaAccess
+from advisor.sources.topics.evidence import Access, Traffic
+from advisor.sources.topics.metrics import TopicMetrics
+from advisor.sources.topics.ownership import Ownership
+
+_SHOWN = 5
+_TOLERATED = 0.05  # of the bytes; the brokers' own topics belong to nobody
+
+
+def diagnose_topics(policy: Policy, clock: Clock) -> Iterator[Diagnosis]:
+    assert policy.history, "only a policy with a history section is checked"
+    with closing(TopicMetrics(policy)) as metrics, closing(KafkaAccess(policy.cluster)) as brokers:
+        grid = recent(policy.history, metrics.delay, clock)
+        traffic = metrics.read(grid.start, grid.end, grid.step)
+        yield Diagnosis("prometheus", "ok", f"{metrics.api.url} answers.")
+        yield from diagnose_harm(metrics.api, policy, grid)
+        if not any(traffic.topics.values()):
+            fix = "Check history.labels, and that the exporter keeps BytesInPerSec and BytesOutPerSec for each topic."
+            yield Diagnosis("usage", "failed", "There are no recent bytes for any topic.", fix)
+            return
+        yield from diagnose_signals(traffic.frame)
+        access = brokers.read()
+    yield _access(access)
+    ownership = Ownership(policy.history.owners, access)
+    for direction in DIRECTIONS:
+        yield _attribution(direction, traffic, ownership)
+
+
+def _access(access: Access) -> Diagnosis:
+    groups = {group for committed in access.offsets.values() for group in committed}
+    seen = f"{count(len(access.grants), 'grant')} and {count(len(groups), 'consumer group')} are visible."
+    if access.grants:
+        return Diagnosis("ACLs", "ok", seen)
+    return Diagnosis("ACLs", "warning", seen, "If there are more, allow Describe on the cluster and on every group.")
+
+
+def _attribution(direction: Resource, traffic: Traffic, ownership: Ownership) -> Diagnosis:
+    topics = traffic.topics.get(direction, {})
+    rates = {topic: float(np.nansum(values)) / values.shape[1] for topic, values in topics.items()}
+    claims = {topic: ownership.claim(direction, topic) for topic, rate in rates.items() if rate > 0}
+    if not claims:
+        return Diagnosis(direction, "ok", "No topic has any at present.")
+    doubtful = [topic for topic, claim in claims.items() if not (claim.is_certain or claim.is_measurable)]
+    total = sum(rates.values())
+    doubt = sum(rates[topic] for topic in doubtful) / total
+    detail = f"{1 - doubt:.0%} of {format_rate(total)} in {count(len(claims), 'topic')} has a known owner."
+    if doubt <= _TOLERATED:
+        return Diagnosis(direction, "ok", detail)
+    lines = ["The rest supports no cut. Narrow these topics' ACLs, or name their owners in history.owners:"]
+    for topic in sorted(doubtful, key=rates.__getitem__, reverse=True)[:_SHOWN]:
+        users = sorted(claims[topic].possible)[:_SHOWN] + ["anyone"] * claims[topic].is_open
+        lines.append(f"  {topic}, {format_rate(rates[topic])}: {', '.join(users)}")
+    return Diagnosis(direction, "warning", detail, "\n".join(lines))
