@@ -1,14 +1,16 @@
 """Works out a patch from a plan's targets or from proposals, in the cluster's raw values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from advisor.advice.wording import some_of
 from advisor.domain.plan import Advice, Plan
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Proposal, by_tenant, layered, original_of
-from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Spread, effective, precedence
+from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Quota, Spread, effective, precedence
 from advisor.domain.target import Target
+from advisor.domain.tenant import DEFAULT_TENANT, Entity
 from advisor.planning.standing import InForce
 from advisor.policy.schema import Policy
 from advisor.reports.gitops.patch import Edit, Patch
@@ -19,31 +21,35 @@ if TYPE_CHECKING:
 
 _UNMANAGED = "The policy says that it is not managed."
 _NO_WINDOWS = "Time windows cannot ship in a patch, so this is planned without them. Jobs may differ from `plan`."
-_FROM_FILES = (
-    "A history file does not say how tenants are spread over brokers, so on Apache Kafka each broker allows the whole "
-    "rate. Nor does it say which quotas exist."
-)
+_NO_QUOTAS = "This comes from history files, which do not say what quotas exist."
+_NO_SPREAD = "Nor do they say how tenants are spread, so where quotas are per broker, each allows the whole rate."
 
 
 def patch_of_plan(subject: "Subject", policy: Policy, progress: Progress = unwatched) -> Patch:
     plan = _plan_without_windows(subject, policy, progress)
     in_force = InForce(subject.store, policy) if subject.store else None
     live = in_force.raw if in_force else {}
-    edits, left_out = [], {}
+    spread = in_force.spread if in_force else lambda tenant: Spread()
+    edits: dict[str, Edit] = {}
+    left_out = {}
     for advice in [*plan.advice.values(), *filter(None, [plan.default])]:
-        target = advice.target
-        if not policy.rule_for(target.tenant, advice.name).managed:
-            left_out[target.tenant] = _UNMANAGED
+        target, tenant = advice.target, advice.target.tenant
+        if not policy.rule_for(tenant, advice.name).managed:
+            left_out[tenant] = _UNMANAGED
         elif not target.sets:
-            left_out[target.tenant] = advice.summary
+            left_out[tenant] = advice.summary
         else:
-            spread = in_force.spread(target.tenant) if in_force else Spread()
-            raw = spread.to_raw(target.quota).keeping(target.keep, live.get(target.tenant, NO_QUOTA))
+            raw = spread(tenant).to_raw(target.quota).keeping(target.keep, live.get(tenant, NO_QUOTA))
             reasons = (f"{target}. {advice.summary}", *_cautions(target, advice, policy))
-            edits.append(Edit(target.tenant, advice.name, raw, target.sets, reasons))
+            edits[tenant] = Edit(tenant, advice.name, raw, target.sets, reasons)
+    if DEFAULT_TENANT in edits and (squeezed := _squeezed(plan, live, edits, spread)):
+        left_out[DEFAULT_TENANT] = f"It would throttle {some_of(squeezed)}. Give each a quota of its own first."
+        del edits[DEFAULT_TENANT]
     names = {tenant: advice.name for tenant, advice in plan.advice.items()}
-    notes = [_NO_WINDOWS] * policy.cluster.allows_windows + [_FROM_FILES] * (in_force is None)
-    return _settled(Patch(policy.cluster, tuple(edits), live, left_out, tuple(notes)), policy, names)
+    notes = [_NO_WINDOWS] if policy.cluster.allows_windows else []
+    if in_force is None:
+        notes += [_NO_QUOTAS, _NO_SPREAD] if policy.cluster.platform.per_broker else [_NO_QUOTAS]
+    return _settled(Patch(policy.cluster, tuple(edits.values()), live, left_out, tuple(notes)), policy, names)
 
 
 def _plan_without_windows(subject: "Subject", policy: Policy, progress: Progress) -> Plan:
@@ -56,6 +62,20 @@ def _plan_without_windows(subject: "Subject", policy: Policy, progress: Progress
     fields = {name: getattr(policy, name) for name in Policy.model_fields}  # a copy would keep the old fingerprint
     fields["cluster"] = policy.cluster.model_copy(update={"windows": False})
     return current_plan(subject, Policy.model_construct(**fields), progress=progress)
+
+
+def _squeezed(
+    plan: Plan, live: Mapping[str, Quota], edits: Mapping[str, Edit], spread: Callable[[str], Spread]
+) -> list[str]:
+    """The tenants that would inherit a lower quota, and one under their peak."""
+    after = {**live, **{tenant: edit.raw for tenant, edit in edits.items()}}
+
+    def is_squeezed(tenant: str, peak: Quota) -> bool:
+        own, old, new = after.get(tenant, NO_QUOTA), effective(live, tenant), effective(after, tenant)
+        needed = {direction: (peak[direction] or 0) * spread(tenant)[direction] for direction in DIRECTIONS}
+        return any(own[d] is None and new.limit(d) < min(old.limit(d), needed[d]) for d in DIRECTIONS)
+
+    return [tenant for tenant, advice in plan.advice.items() if is_squeezed(tenant, advice.peak)]
 
 
 def patch_of_proposals(store: Store, policy: Policy, proposals: Sequence[Proposal]) -> Patch:
@@ -114,4 +134,5 @@ def _settled(patch: Patch, policy: Policy, names: Mapping[str, str | None]) -> P
             if effective(levels | {level: edits[level].raw}, tenant) != effective(levels, tenant):
                 left_out[level] = f"It would change the quota of {tenant}, which is not managed."
                 del edits[level]
-    return replace(patch, edits=tuple(edits[tenant] for tenant in sorted(edits)), left_out=left_out)
+    order = sorted(edits, key=lambda tenant: (Entity.of(tenant).is_default, tenant))  # a default binds whoever is later
+    return replace(patch, edits=tuple(edits[tenant] for tenant in order), left_out=left_out)

@@ -28,7 +28,7 @@ class Edit:
 @dataclass(frozen=True, slots=True)
 class Patch:
     cluster: ClusterSection
-    edits: tuple[Edit, ...]  # by tenant
+    edits: tuple[Edit, ...]  # by tenant, defaults last
     live: Mapping[str, Quota]  # raw, as last seen; empty when working from files
     left_out: Mapping[str, str] = field(default_factory=dict)  # why, by tenant
     notes: tuple[str, ...] = ()
