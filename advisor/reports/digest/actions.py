@@ -1,0 +1,107 @@
+"""The things worth doing: first those that end this week's harm, by the minutes of it, then those that prevent some."""
+
+from collections.abc import Iterator
+
+from advisor.advice.growth import describe_weeks_left
+from advisor.advice.wording import length, noun, some_of
+from advisor.domain.clock import DAY, WEEK
+from advisor.domain.journal import Happening
+from advisor.domain.plan import Episode, Finding, FindingKind
+from advisor.domain.proposal import State
+from advisor.domain.units import count, format_duration
+from advisor.reports.digest.week import Week
+
+_SOON = 2 * WEEK  # for a tenant to outgrow its tier
+_FEW_WEEKS_LEFT = 8  # of capacity, which takes longer to get
+
+
+def worth_doing(week: Week) -> list[str]:
+    cures = sorted([*_caps(week), *_shortages(week), *_raises(week), *_storms(week)], key=lambda cure: -cure[0])
+    return [*_blindness(week), *(text for _, text in cures), *_precautions(week)]
+
+
+def time_full(episodes: list[Episode]) -> str:
+    return f"{count(len(episodes), 'time')}, for {format_duration(sum((e.end - e.start for e in episodes), 0 * DAY))}"
+
+
+def _blindness(week: Week) -> Iterator[str]:
+    if week.records and (age := week.records.now - week.plan.end) > DAY:
+        yield f"Check that the advisor is running: its plan rests on history that ended {format_duration(age)} ago."
+
+
+def _caps(week: Week) -> Iterator[tuple[float, str]]:
+    every = week.episodes()
+    for finding in week.findings(FindingKind.NOISY_TENANT):
+        tenant, resource = finding.principal, finding.direction
+        if tenant is None or resource is None:
+            continue
+        episodes = [episode for episode in every if tenant in episode.offenders and episode.direction is resource]
+        if not episodes or _is_cured(week, tenant, episodes):
+            continue
+        minutes = sum(episode.starved_minutes / len(episode.offenders) for episode in episodes)
+        harm = f"it filled {noun(resource)} {time_full(episodes)}"
+        if minutes and week.owner is None:
+            harm += f", and cost others {minutes:,.0f} starved minutes"
+        advice = week.plan.advice[tenant]
+        if resource in advice.target.keep:
+            yield minutes, f"Look into {week.label(tenant)}: {harm}. The plan has no cap for it; `explain` says why."
+        else:
+            outcome = f" Under the cap {advice.replay.outcome}." if advice.replay and advice.replay.outcome else ""
+            windows = f", with {count(len(advice.target.windows), 'window')}" if advice.target.windows else ""
+            cap = resource.show(advice.target.quota[resource]) + windows
+            yield minutes, f"Cap {week.label(tenant)} at {cap}: {harm}.{outcome}{_pointer(week, tenant)}"
+
+
+def _is_cured(week: Week, tenant: str, episodes: list[Episode]) -> bool:
+    in_force = week.records.in_state(State.APPLIED, State.VERIFIED) if week.records else []
+    applied = (p.applied_at for p in in_force if p.tenant == tenant and not p.is_temporary)
+    return any(at and at > episodes[-1].start for at in applied)
+
+
+def _shortages(week: Week) -> Iterator[tuple[float, str]]:
+    for finding in week.findings(FindingKind.UNDERSIZED):
+        if episodes := [e for e in week.episodes() if e.direction is finding.direction and not e.offenders]:
+            minutes = sum(episode.starved_minutes for episode in episodes)
+            harm = f"it was full {time_full(episodes)}, with every tenant at its usual level"
+            yield minutes, f"Add {finding.direction} capacity, or spread the load: {harm}. No quota cures this."
+
+
+def _raises(week: Week) -> Iterator[tuple[float, str]]:
+    findings = {finding.principal: finding for finding in week.findings(FindingKind.THROTTLED)}
+    for tenant, (minutes, _) in (week.throttled or {}).items():
+        if minutes and tenant in findings and (resource := findings[tenant].direction):
+            advice = week.plan.advice[tenant]
+            target, now = advice.target, advice.current[resource]
+            if resource in target.sets and (now is None or target.quota.limit(resource) > now):
+                harm = f"it was throttled for {length(minutes)}"
+                quota = target.tier or resource.show(target.quota[resource])
+                yield minutes, f"Raise {week.label(tenant)} to {quota}: {harm}.{_pointer(week, tenant)}"
+
+
+def _storms(week: Week) -> Iterator[tuple[float, str]]:
+    for finding in week.findings(FindingKind.STORM):
+        yield finding.minutes, finding.summary
+
+
+def _pointer(week: Week, tenant: str) -> str:
+    proposal = week.records and week.records.waiting.get(tenant)
+    return f" Proposal {proposal.id} is waiting." if proposal else ""
+
+
+def _precautions(week: Week) -> Iterator[str]:
+    for resource, capacity in week.plan.capacity.items():
+        if week.owner is None and capacity.weeks_left is not None and capacity.weeks_left <= _FEW_WEEKS_LEFT:
+            yield f"Order {resource} capacity: at this growth it is {describe_weeks_left(capacity.weeks_left)}."
+    if week.records and (rivals := {entry.tenant for entry in week.records.during([Happening.RIVAL])}):
+        yield f"Find the other writer: it keeps reverting the advisor's changes to {count(len(rivals), 'tenant')}."
+    growing = week.findings(FindingKind.OUTGROWING)
+    if soon := [f for f in growing if f.expected and f.expected <= week.plan.end + _SOON]:
+        yield f"Make room for growth: {_who(week, soon)} will need a larger tier within {format_duration(_SOON)}."
+    if loose := week.new_findings(FindingKind.OVERSIZED):
+        yield f"Tighten the quota of {_who(week, loose)}: it would not contain a runaway."
+    if week.records and (waiting := week.records.in_state(State.PENDING)):
+        yield f"Decide on the {count(len(waiting), 'waiting proposal')}."
+
+
+def _who(week: Week, findings: list[Finding]) -> str:
+    return some_of(list(dict.fromkeys(week.label(finding.principal or "") for finding in findings)))
