@@ -8,6 +8,7 @@ from models.series import Flags, Indices, Numbers, Ranked, blocks, stretches, ze
 
 USUAL_ROOM = 1.25  # over the level that a tenant passes a tenth of the time
 MATERIAL = 0.15  # of the total: a smaller surge only tips over a cluster that was already too small
+_GLARING = 0.3  # of the total: needed where there is another explanation
 _ALONGSIDE = 1 / 3  # of the largest surge: a smaller one would have fitted
 
 
@@ -21,6 +22,10 @@ class Crowd:
     offenders: Indices  # none: everyone was at their usual level
     excess: Numbers  # what each offender sent beyond its usual level, summed over the steps
     is_aftermath: bool  # of an earlier crowd, whose victims were still catching up
+
+    @property
+    def is_shortage(self) -> bool:
+        return not (len(self.offenders) or self.is_aftermath)
 
 
 def usual_levels(served: Numbers, throttled: Flags | None, full: Flags, counted: Flags, batch: Flags) -> Numbers:
@@ -47,26 +52,39 @@ def find_crowds(
     served: Numbers, total: Numbers, full: Flags, usual: Numbers, hot: Flags, skew: Numbers, steps_per_hour: float
 ) -> list[Crowd]:
     """In the steps that are `hot`, one broker is full, and a tenant's bytes count `skew` times."""
-    crowds: list[Crowd] = []
-    reach = max(round(steps_per_hour / 2), 1)
-    settled, debt = 0, np.zeros(len(served))
-    for start, end in zip(*stretches(full, gap=round(steps_per_hour / 6)), strict=True):
-        sent = zeroed(served[:, start:end])
-        is_aftermath = start < settled
-        before = np.minimum(Ranked(served[:, max(start - reach, 0) : start]).quantile(0.5), usual)
-        # A victim's burst only repays what it is owed, however large it is.
-        ahead = np.cumsum(sent - before.astype(np.float32)[:, None], axis=1) - (debt * is_aftermath)[:, None]
-        excess = np.clip(np.minimum(sent - usual[:, None] * _common_rise(sent, usual), ahead), 0, None)
-        offenders, volumes = _blame(excess * skew[:, None] if hot[start:end].any() else excess, total[start:end])
 
-        debt = zeroed(-ahead[:, -1])
-        if len(offenders):
-            owed = zeroed(-np.delete(ahead, offenders, axis=0).min(axis=1)).sum()
-            catching_up = (end - start) / 2 + 3 * owed / max(np.delete(before, offenders).sum(), 1)
-            settled = max(settled, end + int(np.clip(catching_up, reach, 10 * steps_per_hour)))
-        until = min(max(settled, end), len(full))
-        crowds.append(Crowd(int(start), int(end), int(until), offenders, volumes, bool(is_aftermath)))
-    return crowds
+    def scan(least: Numbers) -> list[Crowd]:
+        crowds: list[Crowd] = []
+        reach = max(round(steps_per_hour / 2), 1)
+        settled = 0
+        debt: Numbers = np.zeros(len(served))
+        for start, end in zip(*stretches(full, gap=round(steps_per_hour / 6)), strict=True):
+            sent = zeroed(served[:, start:end])
+            is_aftermath = bool(start < settled)
+            before = np.minimum(Ranked(served[:, max(start - reach, 0) : start]).quantile(0.5), usual)
+            # A victim's burst only repays what it is owed, however large it is.
+            ahead = np.cumsum(sent - before[:, None], axis=1) - (debt * is_aftermath)[:, None]
+            excess = np.clip(np.minimum(sent - usual[:, None] * _common_rise(sent, usual), ahead), 0, None)
+            excess *= skew[:, None] if hot[start:end].any() else 1
+            offenders, volumes = _blame(excess, total[start:end], np.maximum(least, _GLARING * is_aftermath))
+
+            debt = zeroed(-ahead[:, -1])
+            if len(offenders):
+                owed = zeroed(-np.delete(ahead, offenders, axis=0).min(axis=1)).sum()
+                catching_up = (end - start) / 2 + 3 * owed / max(np.delete(before, offenders).sum(), 1)
+                settled = max(settled, end + int(np.clip(catching_up, reach, 10 * steps_per_hour)))
+            until = int(min(max(settled, end), len(full)))
+            crowds.append(Crowd(int(start), int(end), until, offenders, volumes, is_aftermath))
+        return crowds
+
+    crowds = scan(np.full(len(served), MATERIAL))
+    ordinary = sum(crowd.end - crowd.start for crowd in crowds if crowd.is_shortage)
+    if ordinary < full.sum() / 2 or ordinary < 3 * steps_per_hour:
+        return crowds
+    # In a cluster that is mostly full with nobody to blame, someone is bound to be having a busy day.
+    times = np.bincount(np.concatenate([crowd.offenders for crowd in crowds]), minlength=len(served))
+    keeps_running = (times >= 3) & (np.fmax.reduce(served[:, full], axis=1, initial=0) > 4 * usual)
+    return scan(np.where(keeps_running, MATERIAL, _GLARING))
 
 
 def _common_rise(sent: Numbers, usual: Numbers) -> Numbers:
@@ -78,11 +96,12 @@ def _common_rise(sent: Numbers, usual: Numbers) -> Numbers:
     return rise
 
 
-def _blame(excess: Numbers, total: Numbers) -> tuple[Indices, Numbers]:
+def _blame(excess: Numbers, total: Numbers, least: Numbers) -> tuple[Indices, Numbers]:
+    """Offenders and their excess. A tenant is blamed where surges together make up its `least` part of the total."""
     excess = np.where(excess >= np.maximum(_ALONGSIDE * excess.max(axis=0, initial=0), 0.005 * total), excess, 0)
-    explained = excess.sum(axis=0) >= MATERIAL * total
-    volumes = excess[:, explained].sum(axis=1)
-    if explained.mean() < 0.25:
+    excess = np.where(excess.sum(axis=0) >= least[:, None] * total, excess, 0)
+    volumes = excess.sum(axis=1)
+    if excess.any(axis=0).mean() < 0.25:
         return np.zeros(0, np.intp), np.zeros(0)
     offenders = np.flatnonzero(volumes > 0.15 * volumes.max())
     return offenders, volumes[offenders]

@@ -29,7 +29,7 @@ def unthrottle(served: Numbers, throttled: Flags, steps_per_hour: float) -> Numb
     lengths = ends - starts
     means = sums(served, starts, ends) / lengths
     is_long = lengths >= 2 * steps_per_hour
-    shape = np.zeros(len(served))
+    shape: Numbers = np.zeros(len(served))
     if is_long.any():
         shape = _daily_shape(served, free, starts[~is_open], ends[~is_open], 24 * steps_per_hour)
     off_shape = np.where(free, served - shape, np.nan)

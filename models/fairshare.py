@@ -1,7 +1,7 @@
 """Shares what the services leave free among jobs, for each half hour of the week from Monday's midnight."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,9 +14,10 @@ WEEK_SLOTS = 7 * DAY_SLOTS
 
 _SLOT_SECONDS = 60 * SLOT_MINUTES
 _LONGEST_WINDOW = DAY_SLOTS - 4
-_MOST_WINDOWS = 3
+_MOST_WINDOWS = 4
 _WORTH_A_WINDOW = 1.1  # times the rate outside it
-_WORTH_A_SPLIT = 1.05  # times the bytes that get through without it
+_NEARLY = 1.06  # times the shortest running time
+_TURNS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,13 @@ class Claim:
             firsts, length = DAY_SLOTS * np.array(self.job.days) + self.opens, self.leeway + length
         else:
             firsts = np.unique(self.job.clock // SLOT_MINUTES)
-        return (firsts[:, None] + np.arange(length + 1)) % WEEK_SLOTS
+        slots: Indices = (firsts[:, None] + np.arange(length + 1)) % WEEK_SLOTS
+        return slots
+
+    def length(self, rates: Numbers, volume: float) -> int:
+        """The slots that it takes to send `volume` at these rates, from its latest start."""
+        slots = self.slots(WEEK_SLOTS)[:, self.leeway if self.job.is_scheduled else 0 :]
+        return min(int(np.searchsorted(np.cumsum(rates[slots].mean(axis=0)) * _SLOT_SECONDS, volume)) + 1, WEEK_SLOTS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,32 +79,33 @@ def share_out(free: Numbers, claims: list[Claim]) -> list[Share]:
     skew = np.array([claim.skew for claim in claims])
     wanted = np.minimum(skew * [claim.wanted for claim in claims], free.max())[:, None]
     volume = skew * [claim.job.volume for claim in claims]
-    largest = skew * [np.quantile(claim.job.volumes, 0.95) for claim in claims]
+    largest = skew * [1.1 * np.quantile(claim.job.volumes, 0.95) for claim in claims]
     allowed = np.array([60 * claim.due if claim.due else np.inf for claim in claims])
     has_windows = np.array([claim.windows and claim.job.is_scheduled for claim in claims])[:, None]
     # Rates in proportion to the root of volume give the least total running time.
     weight = np.sqrt(volume) * [claim.priority for claim in claims]
 
-    pace = alone = wanted[:, 0]
-    for _ in range(6):
-        lengths = np.minimum(np.ceil(1.1 * largest / pace / _SLOT_SECONDS), WEEK_SLOTS).astype(int)
+    lengths = np.minimum(np.ceil(largest / wanted[:, 0] / _SLOT_SECONDS), WEEK_SLOTS).astype(int)
+    for _ in range(_TURNS):
         active = _activity(claims, lengths)
         at_worst = fair_share(np.full(WEEK_SLOTS, free.min()), wanted * active, weight)
         base = at_worst.min(axis=1, where=active, initial=np.inf)
-        rates = fair_share(free, np.where(has_windows, wanted, base[:, None]) * active, weight)
-        pace = rates.mean(axis=1, where=active)
+        most = np.where(has_windows, wanted, base[:, None])
+        rates = fair_share(free, most * active, weight)
+        rooms = free - rates.sum(axis=0) + rates
+        shared_for = lengths
+        reach = np.where(active, rates, np.clip(rooms, base[:, None], most))
+        lengths = np.array([claim.length(reach[row], largest[row]) for row, claim in enumerate(claims)])
         # A job that would be late gets more, unless it would be late even with the cluster to itself.
-        weight = weight * np.where(volume / alone < allowed, np.clip(1.2 * largest / pace / allowed, 1, 2), 1)
+        lateness = np.clip(lengths * _SLOT_SECONDS / allowed, 1, 2)
+        weight = weight * np.where(volume / wanted[:, 0] < allowed, lateness, 1)
 
-    rooms = free - rates.sum(axis=0) + rates
     shares = []
     for row, claim in enumerate(claims):
         week = np.full(WEEK_SLOTS, base[row])
         if has_windows[row, 0]:
-            slots = claim.slots(lengths[row])[:, :_LONGEST_WINDOW]
-            running = _chance_of_running(claim, volume[row] / pace[row], slots.shape[1])
-            steps = _staircase(rates[row, slots].min(axis=0), running)
-            week[slots] = np.where(steps >= _WORTH_A_WINDOW * base[row], steps, base[row])
+            slots = claim.slots(shared_for[row])[:, :_LONGEST_WINDOW]
+            week[slots] = _windows(claim, rates[row, slots].min(axis=0), base[row])
         shares.append(Share(float(base[row] / claim.skew), week / claim.skew, rooms[row] / claim.skew))
     return shares
 
@@ -116,24 +124,42 @@ def _activity(claims: list[Claim], lengths: Indices) -> Flags:
     return active
 
 
-def _chance_of_running(claim: Claim, seconds: float, slots: int) -> Numbers:
-    since_start = np.arange(slots) + 0.5 + claim.opens - (claim.job.start + claim.job.drifts[:, None]) / SLOT_MINUTES
-    chance: Numbers = ((since_start > -0.5) & (since_start < seconds / _SLOT_SECONDS + 0.5)).mean(axis=0) + 0.02
-    return chance
+def _windows(claim: Claim, ceiling: Numbers, base: float) -> Numbers:
+    """The fewest level steps under `ceiling` with which the job ends nearly as soon as it could."""
+    edges = np.arange(len(ceiling) + 1)
+    starts = (claim.job.start + claim.job.drifts) / SLOT_MINUTES - claim.opens
+    volumes = claim.skew * np.quantile(claim.job.volumes, (0.25, 0.75))[:, None] / _SLOT_SECONDS
 
+    def ends(rates: Numbers) -> Numbers:
+        sent = np.append(0, np.cumsum(rates))
+        goal = np.interp(starts, edges, sent) + volumes
+        finish: Numbers = np.interp(goal, sent, edges) + np.maximum(goal - sent[-1], 0) / base
+        return finish
 
-def _staircase(ceiling: Numbers, worth: Numbers) -> Numbers:
-    """A few level steps under `ceiling`, each added only if it lets enough more through."""
-
-    def under(cuts: list[int]) -> Numbers:
-        edges = [0, *sorted(cuts), len(ceiling)]
-        return np.concatenate([np.full(end - start, ceiling[start:end].min()) for start, end in pairwise(edges)])
-
-    cuts: list[int] = []
-    for _ in range(_MOST_WINDOWS - 1):
-        options = [[*cuts, cut] for cut in range(1, len(ceiling)) if cut not in cuts]
-        best = max(options, key=lambda option: float(under(option) @ worth), default=cuts)
-        if under(best) @ worth < _WORTH_A_SPLIT * (under(cuts) @ worth):
+    soonest = ends(ceiling)
+    running = ((edges[1:, None, None] > starts) & (edges[:-1, None, None] < soonest)).mean(axis=(1, 2))
+    rates = np.full(len(ceiling), base)
+    for steps in _staircases(ceiling, running + 0.01):
+        if np.mean(ends(rates) - starts) <= _NEARLY * np.mean(soonest - starts):
             break
-        cuts = best
-    return under(cuts)
+        rates = np.where(steps >= _WORTH_A_WINDOW * base, steps, base)
+    return rates
+
+
+def _staircases(ceiling: Numbers, worth: Numbers) -> Iterator[Numbers]:
+    """With one level step, then two, and so on: the steps under `ceiling` that let the most through."""
+    slots = np.arange(len(ceiling))
+    onward = slots >= slots[:, None]
+    level = np.minimum.accumulate(np.where(onward, ceiling, np.inf), axis=1)  # of a step, by its first and last slot
+    area = np.where(onward, np.where(onward, level, 0) * np.cumsum(onward * worth, axis=1), -np.inf)
+    best = np.append(0, np.full(len(slots), -np.inf))  # for the slots before each
+    choices = []
+    for _ in range(_MOST_WINDOWS):
+        options = best[:-1, None] + area
+        choices.append(options.argmax(axis=0))
+        best = np.append(0, options.max(axis=0))
+        steps, end = np.empty(len(slots)), len(slots)
+        for firsts in reversed(choices):
+            if end:
+                steps[firsts[end - 1] : end], end = level[firsts[end - 1], end - 1], firsts[end - 1]
+        yield steps

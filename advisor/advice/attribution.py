@@ -14,7 +14,7 @@ from advisor.domain.units import count
 from advisor.domain.window import format_time_of_day
 from models.contention import Crowd
 from models.jobs import DAY_MINUTES, around, usual_time
-from models.series import Flags, Numbers, steps_of, zeroed
+from models.series import Flags, Indices, Numbers, steps_of, zeroed
 
 _LEAST_SHORTAGE_MINUTES = 60
 
@@ -85,7 +85,7 @@ def _victims(found: Survey, profile: Profile, harms: list[Harm]) -> tuple[list[i
     minutes = np.sum([harm.minutes for harm in harms], axis=0)
     rows = np.flatnonzero((times > 0) & (times >= times.max() / 3))
     rows = rows[np.lexsort((-profile.mean[rows], -minutes[rows]))]
-    who, is_one = some_of([found.label(row) for row in rows]), len(rows) == 1
+    who, is_one = some_of([found.label(row) for row in rows.tolist()]), len(rows) == 1
     if not len(rows):
         sentence = "No service's bytes dipped, but a full cluster slows every request."
     elif behind[rows].max() >= 1:
@@ -135,7 +135,7 @@ def _noisy_tenant(found: Survey, profile: Profile, row: int, harms: dict[Crowd, 
 
 def _undersized(found: Survey, profile: Profile, harms: dict[Crowd, Harm]) -> Finding | None:
     demand, resource = profile.demand, profile.demand.resource
-    crowds = [crowd for crowd in harms if not (len(crowd.offenders) or crowd.is_aftermath)]
+    crowds = [crowd for crowd in harms if crowd.is_shortage]
     steps = _steps(crowds)
     if len(steps) * found.step_minutes < _LEAST_SHORTAGE_MINUTES or len(steps) < 0.1 * demand.pressure.full.sum():
         return None
@@ -148,7 +148,8 @@ def _undersized(found: Survey, profile: Profile, harms: dict[Crowd, Harm]) -> Fi
         cure = f"Demand reaches at least {resource.show(wanted)}: add capacity"
     summary = (
         f"The cluster is too small: {_what(found, profile, steps)} was full for "
-        f"{length(len(steps) * found.step_minutes)} over {count(days, 'day')}, with every tenant at its usual level. "
+        f"{length(len(steps) * found.step_minutes / days)} a day on {count(days, 'day')}, with every tenant at its "
+        "usual level. "
         f"{harm} {cure}, since no quota cures this."
     )
     return Finding(
@@ -163,12 +164,12 @@ def _undersized(found: Survey, profile: Profile, harms: dict[Crowd, Harm]) -> Fi
     )
 
 
-def _steps(crowds: list[Crowd]) -> np.ndarray:
+def _steps(crowds: list[Crowd]) -> Indices:
     starts, ends = np.array([(crowd.start, crowd.end) for crowd in crowds], np.intp).reshape(-1, 2).T
     return steps_of(starts, ends)[0]
 
 
-def _what(found: Survey, profile: Profile, steps: np.ndarray) -> str:
+def _what(found: Survey, profile: Profile, steps: Indices) -> str:
     resource = profile.demand.resource
     if profile.demand.pressure.hot[steps].mean() <= 0.5:
         return noun(resource)
@@ -183,7 +184,7 @@ def _when(found: Survey, crowds: list[Crowd]) -> str:
     """Such as `from 02:05 to 03:20 on 26 of 28 nights`."""
     starts = found.minutes[[crowd.start for crowd in crowds]]
     lengths = np.array([crowd.end - crowd.start for crowd in crowds]) * found.step_minutes
-    start, usual_length = usual_time(starts), float(np.median(lengths))
+    start, usual_length = usual_time(starts), float(np.quantile(lengths, 0.5, method="higher"))
     drifts = around(starts - start)
     first = date(found.history.time(crowds[0].start), found.policy.timezone)
     if len(crowds) == 1 and usual_length >= DAY_MINUTES:

@@ -6,7 +6,7 @@ from datetime import timedelta
 import numpy as np
 
 from advisor.domain.clock import HOUR
-from advisor.domain.history import Gauge, History, Signal, broker_traffic
+from advisor.domain.history import Gauge, History, Signal, Usage, broker_traffic
 from advisor.domain.plan import Capacity, Standing
 from advisor.domain.quota import RESOURCES, Resource
 from advisor.policy.schema import Policy
@@ -16,6 +16,7 @@ from models.series import Flags, Numbers, blocks, row_means, zeroed
 FULL = 0.95  # of capacity; metrics are too rough to ask for more
 HOT = 1.25  # times a broker's even share
 
+_FULL_OF_CAPS = 0.99
 _LEAST_STRAIN = timedelta(minutes=15)
 
 
@@ -71,13 +72,22 @@ def pressures(history: History, policy: Policy | None, standing: Standing) -> di
     found = {}
     for resource, (level, skew) in brokers.items():
         limit = stated[resource] or _ceiling(history, resource, totals[resource])
-        full = level >= FULL * limit.rate if limit else np.zeros(history.steps, bool)
+        full = _at_limit(history.usage[resource], level, limit.rate) if limit else np.zeros(history.steps, bool)
         if cause := causes.get(resource):
             full |= strained & (level >= cause.strained)
         capacity = _capacity(level, history.signals.get(Signal.LOAD), cause, limit)
         seen = tuple(sign for sign, steps in signs.items() if (steps & full).any())
         found[resource] = Pressure(totals[resource], level, skew, capacity, full, seen)
     return found
+
+
+def _at_limit(usage: Usage, level: Numbers, limit: float) -> Flags:
+    """A cap is meant to take the cluster close to its limit, so where caps set the total it must come closer."""
+    near = np.flatnonzero(level >= FULL * limit)
+    full = np.zeros(len(level), bool)
+    capped = 0 if usage.throttled is None else np.nansum(usage.mean[:, near] * usage.throttled[:, near], axis=0)
+    full[near] = (capped < 0.1 * level[near]) | (level[near] >= _FULL_OF_CAPS * limit)
+    return full
 
 
 def _stated(resource: Resource, policy: Policy | None, standing: Standing) -> Capacity | None:

@@ -18,10 +18,11 @@ from models.fairshare import DAY_SLOTS, SLOT_MINUTES, WEEK_SLOTS, Claim, share_o
 from models.jobs import DAY_MINUTES
 from models.series import Numbers, blocks, zeroed
 
-FILL = 0.92  # of capacity; the rest absorbs error, and keeps a capped job from counting as a full cluster
+FILL = 0.93  # of capacity, on a busy day; the rest is for the busiest days
 JOB_ROOM = 1.25  # over a job's own top speed
 
-_LARGE = 0.025  # of capacity: a job with a smaller peak gets a tier, like a service
+_LARGE = 0.05  # of capacity: a job with a smaller peak fits in what FILL leaves, and gets a tier like a service
+_BUSY = (0.85, 0.98)  # the quantiles of the others' demand that must fit in FILL, and in all of capacity
 _LEAST_FREE = 0.03  # of capacity: jobs get this much even where the services leave nothing
 _LEAST_REQUEST_TIME = 10.0
 _WEIGHTS = {Priority.LOW: 0.5, Priority.NORMAL: 1.0, Priority.HIGH: 2.0, Priority.CRITICAL: 4.0}
@@ -41,9 +42,10 @@ def plan_caps(found: Survey, profile: Profile, growth: float) -> dict[int, Cap]:
     if capacity is None or not (rows := _contenders(found, profile, capacity.rate)):
         return {}
     resource, skew = demand.resource, demand.pressure.skew
-    services = _services_by_slot(found, profile, rows) * growth
+    services, at_most = _services_by_slot(found, profile, rows) * growth
     reserved = float(demand.usual[rows] @ skew[rows])
-    free = np.maximum(FILL * capacity.rate - services - reserved, _LEAST_FREE * capacity.rate)
+    free = np.minimum(FILL * capacity.rate - services, capacity.rate - at_most) - reserved
+    free = np.maximum(free, _LEAST_FREE * capacity.rate)
     left = (
         f"Other tenants need {_range(resource, services)} of {noun(resource)}, by the hour. Up to {FILL:.0%} of a "
         f"capacity of {resource.show(capacity.rate)}, that leaves {_range(resource, free)}"
@@ -67,7 +69,7 @@ def windows_of(base: Quota, caps: dict[Resource, Cap]) -> tuple[Window, ...]:
     changes = np.flatnonzero((rates != np.roll(rates, 1, axis=1)).any(axis=0)).tolist()
     days = defaultdict(list)
     for start, end in zip(changes, changes[1:] + changes[:1], strict=True):
-        raised = Quota(**{resource.value: float(cap.rates[start]) for resource, cap in caps.items()}).over(base)
+        raised = Quota.build({resource: float(cap.rates[start]) for resource, cap in caps.items()}.get).over(base)
         if raised != base:
             days[start % DAY_SLOTS * SLOT_MINUTES, end % DAY_SLOTS * SLOT_MINUTES, raised].append(start // DAY_SLOTS)
     return tuple(
@@ -86,10 +88,11 @@ def rates_by_slot(target: Target, resource: Resource) -> Numbers:
     return rates
 
 
-def readable(rate: float, *, up: bool = False) -> float:
-    """To two significant figures."""
+def readable(rate: float) -> float:
+    """Rounded down to two significant figures, or a half where that would lose much: 67, 145, 320."""
     unit = 10.0 ** (floor(log10(rate)) - 1)
-    return (ceil(rate / unit - 1e-9) if up else floor(rate / unit + 1e-9)) * unit
+    unit /= 2 if rate < 20 * unit else 1
+    return floor(rate / unit + 1e-9) * unit
 
 
 def _contenders(found: Survey, profile: Profile, capacity: float) -> list[int]:
@@ -105,7 +108,7 @@ def _contenders(found: Survey, profile: Profile, capacity: float) -> list[int]:
 
 
 def _services_by_slot(found: Survey, profile: Profile, capped: list[int]) -> Numbers:
-    """What everyone else demands in each half hour of the week, at its 95th percentile, without one-offs."""
+    """What everyone else demands in each half hour of the week, without one-offs: busy, and at most."""
     demand = profile.demand
     most = profile.peak.astype(np.float32)
     most[capped] = 0
@@ -115,20 +118,20 @@ def _services_by_slot(found: Survey, profile: Profile, capped: list[int]) -> Num
     load += zeroed(found.unattributed(demand.resource))
     known = np.isfinite(demand.pressure.total) & ~found.during_events
     if not known.any():
-        return np.full(WEEK_SLOTS, load.max())
+        return np.full((2, WEEK_SLOTS), load.max())
 
     # A step longer than a slot stands for each slot that it covers.
     covered = np.arange(0, max(found.step_minutes, 1), SLOT_MINUTES).astype(int)
     slots = ((found.minutes[known, None] + covered) // SLOT_MINUTES % WEEK_SLOTS).ravel()
     load = np.repeat(load[known], len(covered))
     time, is_weekend = slots % DAY_SLOTS, slots >= 5 * DAY_SLOTS
-    levels = np.full((2, DAY_SLOTS), load.max())
+    levels = np.full((2, 2, DAY_SLOTS), load.max())
     for slot in np.unique(time):
         for weekend in (0, 1):
             alike = np.sort(load[(time == slot) & ((is_weekend == weekend) | np.all(is_weekend != weekend))])
             if len(alike):
-                levels[weekend, slot] = alike[ceil(0.95 * len(alike)) - 1]
-    return np.concatenate([np.tile(levels[0], 5), np.tile(levels[1], 2)])
+                levels[weekend, :, slot] = alike[[ceil(level * len(alike)) - 1 for level in _BUSY]]
+    return np.hstack([np.tile(levels[0], 5), np.tile(levels[1], 2)])
 
 
 def _claim(found: Survey, profile: Profile, row: int) -> Claim:

@@ -96,7 +96,7 @@ def _undo_shortage(rates: Numbers, pressure: Pressure, crowds: list[Crowd], step
     capacity = pressure.capacity
     short = np.zeros(rates.shape[1], bool)
     for crowd in crowds:
-        short[crowd.start : crowd.end] = not (len(crowd.offenders) or crowd.is_aftermath)
+        short[crowd.start : crowd.end] = crowd.is_shortage
     short &= pressure.total > 0
     # A total that passes capacity with ease was not held back.
     if capacity and short.any() and abs(np.quantile(pressure.total[short], 0.9) / capacity.rate - 1) < 0.05:

@@ -23,8 +23,9 @@ def quota_findings(found: Survey, advice: Mapping[str, Advice]) -> Iterator[Find
         yield from _throttled(found, row, advice[tenant])
         yield from _oversized(found, row, advice[tenant])
     yield from _idle(found, advice)
-    for resource in found.profiles:
-        yield from _outgrowing(found, resource, advice)
+    growing = [finding for resource in found.profiles for finding in _outgrowing(found, resource, advice)]
+    growing.sort(key=lambda finding: finding.expected or found.history.end)
+    yield from reversed({finding.principal: finding for finding in reversed(growing)}.values())  # each one's soonest
 
 
 def capacities(found: Survey) -> dict[Resource, Capacity]:
@@ -99,6 +100,8 @@ def _outgrowing(found: Survey, resource: Resource, advice: Mapping[str, Advice])
     limits = np.array([t.quota.limit(resource) if t.tier and resource in t.sets else np.inf for t in targets])
     hours = _ordinary_hours(found, resource)
     for row, crossing in crossings(hours, found.hourly_start(resource), limits / policy.headroom).items():
+        if crossing.expected <= crossing.now:
+            continue  # the tier was chosen from what it really needs now, which a trend line only guesses
         finding = outgrowing(found.label(row), resource, targets[row].tier or "", crossing, policy.timezone)
         yield replace(finding, principal=tenants[row])
 

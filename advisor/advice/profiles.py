@@ -78,7 +78,7 @@ class Survey:
 
     def hourly_start(self, resource: Resource) -> datetime:
         profile = self.profiles[resource]
-        return floor_time(self.history.start, HOUR) - (profile.hourly.shape[1] - profile.known_hours.shape[1]) * HOUR
+        return floor_time(self.history.start, HOUR) - int(profile.hourly.shape[1] - profile.known_hours.shape[1]) * HOUR
 
     def in_force(self, row: int) -> Quota:
         """The tenant's quota. A file does not say it, but it shows wherever the tenant is throttled."""

@@ -124,7 +124,7 @@ def _demand(found: Survey, profile: Profile, row: int) -> Iterator[str]:
 
 def _forecast(resource: Resource, expected: Expectation, row: int) -> str:
     forecast, peak = (resource.show(float(values[row])) for values in (expected.forecast, expected.peak))
-    text = f"Next week's busiest hour of {noun(resource)} is forecast at {forecast} (90th percentile); the plan takes {peak}"
+    text = f"Next week's peak of {noun(resource)} is forecast at {forecast} (p90). The plan allows for {peak}"
     if expected.outlook.thin[row]:
         text += ", on too little history"
     if expected.scale[row] > 1:

@@ -28,7 +28,7 @@ class Runs:
 
     @property
     def usual(self) -> float:
-        return float(np.median(self.minutes))
+        return float(np.quantile(self.minutes, 0.5, method="higher"))
 
     @property
     def finish(self) -> int | None:

@@ -31,13 +31,12 @@ class Decider:
         self._profiles = {r: profile for r, profile in found.profiles.items() if r in limited}
         self._doubts = {r: tenant_doubts(found, profile) for r, profile in self._profiles.items()}
         self._caps = {r: plan_caps(found, profile, expected[r].growth) for r, profile in self._profiles.items()}
-        self._measured = {r: profile.known_hours.any(axis=1) for r, profile in self._profiles.items()}
 
     def decide(self, row: int) -> Decision:
         found = self._found
         tenant, rule = found.history.tenants[row], found.rules[row]
         current = found.standing.quotas.get(tenant, NO_QUOTA)
-        measured = [resource for resource, rows in self._measured.items() if rows[row]]
+        measured = [resource for resource, profile in self._profiles.items() if profile.known_hours[row].any()]
         if not rule.managed:
             declined = dict.fromkeys(measured or RESOURCES, "the policy says that it is not managed")
             return Decision(Target(tenant, current, keep=RESOURCES), {}, declined=declined)

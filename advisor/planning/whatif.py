@@ -37,12 +37,12 @@ def what_if(subject: Subject, policy: Policy, targets: Iterable[Target] = (), ca
     found = survey(history, policy, subject.standing(policy))
     comparison = Comparison(found, by_tenant, capacity)
     rows = {history.rows[tenant] for tenant in by_tenant}.union(*(profile.jobs for profile in found.profiles.values()))
-    known = {r.value: c.rate for r, profile in found.profiles.items() if (c := profile.demand.pressure.capacity)}
+    known = {r: c.rate for r, profile in found.profiles.items() if (c := profile.demand.pressure.capacity)}
     return WhatIf(
         comparison.whole,
         {history.tenants[row]: comparison.of(row) for row in sorted(rows)},
         comparison.starved,
-        capacity.over(Quota(**known)),
+        capacity.over(Quota.build(known.get)),
         found.history.start,
         found.history.step,
         before={resource: outcome.total for resource, outcome in comparison.before.items()},

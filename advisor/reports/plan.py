@@ -36,10 +36,8 @@ def print_plan(plan: Plan, zone: tzinfo, everything: bool = False) -> None:
         say(f"The default quota: {plan.default.summary} {plan.default.risk}".strip())
     if plan.replay:
         say(f"The whole plan: {_lowered(plan.replay.summary)}")
-    say(
-        f"From {format_duration(plan.end - plan.start)} of history, up to {plan.end.astimezone(zone):%Y-%m-%d %H:%M %Z}."
-        " `quota-advisor explain TENANT` gives the reasons."
-    )
+    length, end = format_duration(plan.end - plan.start), f"{plan.end.astimezone(zone):%Y-%m-%d %H:%M %Z}"
+    say(f"From {length} of history, up to {end}. `quota-advisor explain TENANT` gives the reasons.")
 
 
 def tell(finding: Finding, plan: Plan) -> str:
