@@ -157,6 +157,15 @@ def test_only_metrics_that_the_descriptors_list_are_asked_for(cloud, source):
     assert (set(history.usage), history.signals) == ({IN, OUT}, {})
 
 
+def test_a_metric_that_is_retired_costs_one_read(cloud, source):
+    cloud.metrics.show(THROTTLED)
+    source.read(START, START + MINUTE, MINUTE)
+    del cloud.metrics.labels["request_count"]
+    with pytest.raises(SourceError, match="Unknown metric"):
+        source.read(START, START + MINUTE, MINUTE)
+    assert Gauge.REQUESTS not in source.read(START, START + MINUTE, MINUTE).usage
+
+
 @pytest.mark.parametrize("outcome", [DROP, 503, 429])
 def test_a_passing_fault_is_retried(cloud, source, outcome):
     cloud.metrics.show(crowd(1))

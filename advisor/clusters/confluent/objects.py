@@ -113,6 +113,8 @@ class QuotaObjects:
         if members:
             spec = {"principals": [{"id": member} for member in members]}
             self._keep(self._send(f"change the members of {target.id}", "PATCH", target.id, spec))
+            if set(self._known[target.id].members) != set(members):
+                raise ClusterError(f"Confluent Cloud accepted new members for {target.id}, but answered with others.")
         else:
             self._send(f"delete {target.id}", "DELETE", target.id)
             del self._known[target.id]

@@ -86,6 +86,8 @@ class MetricsApi:
             if reply.status == 400 and page and fresh_starts < FRESH_STARTS:
                 found, tokens, page, fresh_starts = [], [], {}, fresh_starts + 1
                 continue
+            if reply.status == 400:
+                vars(self).pop("labels", None)  # Confluent may have retired a metric or a label
             body = self._api.result(reply, doing)
             with self._api.parsing():
                 groups = body["data"] if "group_by" in request else [{"points": body["data"]}]
