@@ -1,5 +1,6 @@
 """Prometheus's query API: long ranges in pieces, replies as arrays, refusals as one message."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -16,10 +17,11 @@ from advisor.policy.history import HistorySection
 
 Labels = Mapping[str, str]
 
-_TIMEOUT = 130 * SECOND  # just over Prometheus's own, so that its message arrives
+_TIMEOUT = 40  # seconds; the server gives up then, and we wait a little longer for it to say so
 _MOST_STEPS = 10_000  # Prometheus refuses more than 11,000
 _MOST_POINTS = 1_000_000  # in one reply, which is then about 30 MB; a subquery loads ten times as many
-_THANOS = {"partial_response": "false", "dedup": "true"}  # the others ignore these
+_THANOS = {"partial_response": "false", "dedup": "true"}  # Prometheus and Mimir ignore these
+_CLOUD_MONITORING = re.compile(r".*/v1/projects/[^/]+/location/global/prometheus")
 _TOO_LARGE = ("too many samples", "exceeded", "limit", "timed out")
 _FIXES = {
     401: "Check history.bearer_token or history.basic_auth. Mimir also needs X-Scope-OrgID in history.headers.",
@@ -60,9 +62,14 @@ class Table:
         return highest
 
 
+def is_cloud_monitoring(section: HistorySection) -> bool:
+    return _CLOUD_MONITORING.fullmatch(str(section.url)) is not None
+
+
 class Api:
     def __init__(self, section: HistorySection, credentials: Credentials | None = None) -> None:
         self.url = str(section.url)
+        self._options = {} if is_cloud_monitoring(section) else _THANOS
         if section.bearer_token:
             credentials = section.bearer_token.read
         elif section.basic_auth:
@@ -77,13 +84,13 @@ class Api:
             verify=str(tls.ca) if tls.ca else True,
             certificate=(certificate, str(tls.key)) if certificate and tls.key else certificate,
             repeatable=("POST",),  # a query changes nothing
-            timeout=_TIMEOUT,
+            timeout=(_TIMEOUT + 5) * SECOND,
         )
 
     def label_values(self, label: str, selectors: Iterable[object], start: datetime, end: datetime) -> list[str]:
         """Read from the index alone, so it is cheap, and may include series from a little outside this time."""
         query = {"match[]": list(map(str, selectors)), "start": start.timestamp(), "end": end.timestamp()}
-        reply = self._client.request("GET", f"/api/v1/label/{label}/values", query=query | _THANOS)
+        reply = self._client.request("GET", f"/api/v1/label/{label}/values", query=query | self._options)
         values = self._body(reply).get("data") or []
         if not isinstance(values, list):
             raise SourceError(f"{self.url} sent a reply that is not a list of labels.")
@@ -127,7 +134,7 @@ class Api:
         while first < grid.steps:
             piece = Grid(grid.start + first * grid.step, grid.step, min(size, grid.steps - first))
             times = {"start": (piece.start + piece.step).timestamp(), "end": piece.end.timestamp()}
-            form = {"query": query, "step": piece.step.total_seconds(), **times, **_THANOS}
+            form = {"query": query, "step": f"{piece.step / SECOND:g}", "timeout": _TIMEOUT, **times, **self._options}
             try:
                 yield first, piece, self._body(self._client.request("POST", "/api/v1/query_range", form=form))
                 first += piece.steps

@@ -1,6 +1,5 @@
 """Bytes per topic and broker through PromQL: an exporter's names, or those of Google Cloud Monitoring."""
 
-import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -12,7 +11,7 @@ from advisor.domain.errors import ClusterError, InputError, SourceError
 from advisor.domain.history import Floats, History, Signal
 from advisor.domain.quota import DIRECTIONS, Resource
 from advisor.policy.schema import Policy
-from advisor.sources.prometheus.api import Api, Grid, Table
+from advisor.sources.prometheus.api import Api, Grid, Table, is_cloud_monitoring
 from advisor.sources.prometheus.brokers import Brokers
 from advisor.sources.prometheus.catalog import TOPIC_BYTES, Catalog, cluster_matchers
 from advisor.sources.prometheus.promql import Expression, Selector, Vector, by, matcher, seconds, within
@@ -20,7 +19,6 @@ from advisor.sources.prometheus.source import SCRAPE_TIME
 from advisor.sources.prometheus.usage import known
 from advisor.sources.topics.evidence import Traffic
 
-_CLOUD_MONITORING = re.compile(r".*/v1/projects/[^/]+/location/global/prometheus")
 _GOOGLE_BYTES = {Resource.INGRESS: "byte_in_count", Resource.EGRESS: "byte_out_count"}
 _GOOGLE_DELAY = 5 * MINUTE
 
@@ -29,13 +27,12 @@ class TopicMetrics:
     def __init__(self, policy: Policy) -> None:
         assert policy.history, "only a policy with a history section has a source"
         self._section = section = policy.history
-        is_cloud_monitoring = _CLOUD_MONITORING.fullmatch(str(section.url)) is not None
-        self._is_google = is_cloud_monitoring and policy.cluster.kind == "google-managed"
+        self._is_google = is_cloud_monitoring(section) and policy.cluster.kind == "google-managed"
         if self._is_google and "cluster_id" not in section.labels:
             raise InputError("Google's metrics cover the whole project; set history.labels to {cluster_id: NAME}.")
         self._tokens = GoogleTokens(policy.cluster.google, MONITORING_SCOPE)
         self._topic, self._broker = ("topic_id", "broker_index") if self._is_google else ("topic", section.broker_label)
-        self.api = Api(section, self._token if is_cloud_monitoring else None)
+        self.api = Api(section, self._token if is_cloud_monitoring(section) else None)
         self.delay = _GOOGLE_DELAY if self._is_google else min(SCRAPE_TIME, section.interval)
 
     def read(self, start: datetime, end: datetime, step: timedelta) -> Traffic:
