@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from advisor.advice.wording import date
 from advisor.domain.clock import SECOND, WEEK
 from advisor.domain.plan import Role
+from advisor.domain.progress import Progress, unwatched
 from advisor.domain.units import count
 from advisor.planning.subject import Subject
 from advisor.policy.schema import Policy
@@ -14,13 +15,10 @@ from advisor.reports.digest.sections import CHANGES, DRIFTS, capacity_outlook, s
 from advisor.reports.digest.week import Week, gather
 
 
-def build_digest(subject: Subject, policy: Policy, owner: str | None = None) -> Digest:
+def build_digest(subject: Subject, policy: Policy, owner: str | None = None, progress: Progress = unwatched) -> Digest:
     """With `owner`, it speaks only of the tenants that the policy gives to that owner."""
-    return compose(gather(subject, policy, owner))
-
-
-def compose(week: Week) -> Digest:
-    end, owner, policy = week.plan.end, week.owner, week.policy
+    week = gather(subject, policy, owner, progress)
+    end = week.plan.end
     whose = f", tenants of {owner}" if owner else ""
     title = one_line(f"Quotas on {policy.cluster.name}{whose}: the week to {date(end - SECOND, policy.timezone)}")
     actions, events = worth_doing(week), list(_events(week))

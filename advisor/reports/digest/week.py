@@ -11,6 +11,7 @@ from advisor.domain.clock import DAY, EPOCH, MINUTE, WEEK
 from advisor.domain.errors import InputError
 from advisor.domain.journal import Entry, Happening
 from advisor.domain.plan import Episode, Finding, FindingKind, Plan
+from advisor.domain.progress import Progress
 from advisor.domain.proposal import OPEN, Proposal, State
 from advisor.planning.plans import compute_plan, current_plan
 from advisor.planning.subject import FileSubject, Subject
@@ -92,11 +93,11 @@ class Week:
         ]
 
 
-def gather(subject: Subject, policy: Policy, owner: str | None) -> Week:
+def gather(subject: Subject, policy: Policy, owner: str | None, progress: Progress) -> Week:
     if owner is not None and owner not in (owners := {rule.owner for rule in policy.tenants if rule.owner}):
         known = f"Its owners are {', '.join(sorted(owners)[:20])}." if owners else "Add `owner` to a rule in `tenants`."
         raise InputError(f"The policy gives no tenant to the owner {owner}. {known}")
-    plan = current_plan(subject, policy)
+    plan = current_plan(subject, policy, progress=progress)
     tenants = frozenset(
         tenant
         for tenant, one in plan.advice.items()

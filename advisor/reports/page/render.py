@@ -1,0 +1,65 @@
+"""Puts the page together."""
+
+from advisor.advice.wording import date
+from advisor.domain.clock import SECOND
+from advisor.domain.plan import Plan
+from advisor.domain.progress import Progress, unwatched
+from advisor.domain.units import count, format_duration
+from advisor.planning.plans import current_plan
+from advisor.planning.subject import Subject
+from advisor.policy.schema import Policy
+from advisor.reports.page import cluster, tenants
+from advisor.reports.page.document import render_document
+from advisor.reports.page.story import Story, label
+from advisor.reports.page.traffic import read_traffic, replay_plan
+
+_MOST_JOBS = 5
+
+
+def render_page(subject: Subject, policy: Policy, progress: Progress = unwatched) -> str:
+    plan, zone = current_plan(subject, policy, progress=progress), policy.timezone
+    progress("Drawing the page", 0.95)
+    story = Story(plan, subject.standing(policy), zone)
+    last = plan.end - SECOND
+    return render_document(
+        "page/page.html.j2",
+        script="page/table.js",
+        name=policy.cluster.name,
+        period=f"{date(plan.start, zone)} to {date(last, zone)} {last.astimezone(zone).year}",
+        extent=f"{count(len(plan.advice), 'tenant')} over {format_duration(plan.end - plan.start)}",
+        made_at=f"{plan.made_at.astimezone(zone):%Y-%m-%d %H:%M}",
+        zone=str(zone),
+        plan=plan,
+        story=story,
+        **(_evidence(subject, policy, story) if plan.advice else {}),
+    )
+
+
+def _evidence(subject: Subject, policy: Policy, story: Story) -> dict[str, object]:
+    plan, zone = story.plan, story.zone
+    order, colours = tenants.ranked(plan), cluster.layers(plan)
+    traffic = read_traffic(subject, list(dict.fromkeys([*tenants.worth_replaying(plan, order), *colours])))
+    history, replayed = traffic.history, replay_plan(traffic, plan, policy, story.standing)
+    totals = cluster.totals(history)
+    return {
+        "figures": list(story.figures(totals)),
+        "legend": [(label(plan, tenant), colour) for tenant, colour in reversed(colours.items())],
+        "stacks": cluster.stacks(history, plan, colours, zone),
+        "heat_maps": cluster.heat_maps(history, plan, zone),
+        "replayed_days": cluster.replayed_days(history, replayed, plan, zone),
+        "merged": traffic.merged,
+        "jobs": _capped_jobs(plan, order),
+        "close_ups": tenants.close_ups(history, plan, order, zone),
+        "directions": list(totals),
+        "rows": tenants.table(story, order, list(totals), traffic.trends),
+    }
+
+
+def _capped_jobs(plan: Plan, order: list[str]) -> list[tuple[str, str]]:
+    """What the plan costs: the jobs that it delays, and how they fare."""
+    replays = ((tenant, plan.advice[tenant].replay) for tenant in order)
+    return [
+        (label(plan, tenant), replay.outcome)
+        for tenant, replay in replays
+        if replay and replay.run_minutes_after != replay.run_minutes_before
+    ][:_MOST_JOBS]

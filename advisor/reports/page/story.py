@@ -1,0 +1,148 @@
+"""What the page says in words: its headline, its main figures, and each finding with what to do about it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import timedelta, tzinfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from advisor.advice.growth import describe_weeks_left
+from advisor.advice.wording import date, some_of
+from advisor.domain.plan import Advice, Finding, FindingKind, Plan, Standing
+from advisor.domain.quota import Resource
+from advisor.domain.units import count, format_duration, format_rate
+from advisor.reports.plan import tell
+
+KINDS = {  # the name and the tone of each
+    FindingKind.NOISY_TENANT: ("Starves others", "bad"),
+    FindingKind.UNDERSIZED: ("Cluster too small", "bad"),
+    FindingKind.THROTTLED: ("Throttled", "warning"),
+    FindingKind.STORM: ("Connection storm", "warning"),
+    FindingKind.DRIFT: ("Changed by someone else", "warning"),
+    FindingKind.OUTGROWING: ("Outgrowing its tier", "notice"),
+    FindingKind.OVERSIZED: ("Quota too loose", "notice"),
+    FindingKind.IDLE: ("Idle", "plain"),
+}
+
+_MOST_CARDS = 6
+_MOST_OF_A_KIND = 3
+_LONGEST_IN_HEADLINE = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    label: str
+    value: str
+    note: str = ""
+    was: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    finding: Finding
+    kind: str
+    tone: str
+    remedy: str
+    is_done: bool
+
+
+@dataclass(frozen=True)
+class Story:
+    plan: Plan
+    standing: Standing
+    zone: tzinfo
+
+    @property
+    def headline(self) -> str:
+        plan = self.plan
+        noisy = self._of(FindingKind.NOISY_TENANT)
+        if active := [finding for finding in noisy if not self._is_dealt_with(finding)]:
+            who, verb = self._who(active), "is" if len({finding.principal for finding in active}) == 1 else "are"
+            victims = {victim for finding in active for victim in finding.victims}
+            return f"{who} {verb} " + (
+                f"starving {count(len(victims), 'tenant')}" if victims else "filling the cluster"
+            )
+        if short := self._of(FindingKind.UNDERSIZED):
+            return f"The cluster is too small for its {' and '.join(str(finding.direction) for finding in short)}"
+        if noisy:
+            return f"{self._who(noisy)} filled the cluster, until a cap stopped it"
+        if held := [finding for finding in self._of(FindingKind.THROTTLED) if not self._is_dealt_with(finding)]:
+            return f"Too tight a quota holds back {self._who(held)}"
+        if not plan.advice:
+            return "There is no traffic to report on yet"
+        if not plan.capacity:
+            return f"Quotas for {count(len(plan.advice), 'tenant')}, on a cluster of unknown capacity"
+        return "Nobody is starving anybody"
+
+    def figures(self, totals: Mapping[Resource, NDArray[np.floating]]) -> Iterator[Figure]:
+        plan, replay = self.plan, self.plan.replay
+        if plan.episodes:
+            full = sum((episode.end - episode.start for episode in plan.episodes), timedelta(0))
+            yield Figure("Cluster full", format_duration(full), f"in {count(len(plan.episodes), 'episode')}")
+        if replay and (replay.starved_before or replay.starved_after):
+            was, becomes = f"{replay.starved_before:,.0f}", f"{replay.starved_after:,.0f}"
+            yield Figure("Starved minutes", becomes, "today's quotas, then the plan's", was)
+        peaks = {direction: float(np.nanmax(total)) for direction, total in totals.items()}
+        shares = {d: peaks[d] / plan.capacity[d].rate for d in peaks if d in plan.capacity}
+        for direction in [max(shares, key=shares.__getitem__)] if shares and plan.episodes else peaks:
+            yield self._peak(direction, peaks[direction])
+        changes = sum(map(self.would_change, plan.advice.values()))
+        yield Figure("Quotas to change", f"{changes:,}", f"of {count(len(plan.advice), 'tenant')}")
+
+    def cards(self) -> tuple[list[Card], dict[str, list[Finding]]]:
+        """The most important findings of each kind, and by kind the rest."""
+        shown: list[Card] = []
+        rest: dict[str, list[Finding]] = defaultdict(list)
+        for finding in self.plan.findings:
+            if len(shown) < _MOST_CARDS and sum(c.finding.kind is finding.kind for c in shown) < _MOST_OF_A_KIND:
+                shown.append(self._card(finding))
+            else:
+                rest[KINDS[finding.kind][0]].append(finding)
+        return shown, rest
+
+    def would_change(self, advice: Advice) -> bool:
+        target, ours = advice.target, self.standing.targets.get(advice.target.tenant)
+        now = self.standing.quotas.get(target.tenant, advice.current)
+        moves = any(resource.show(target.quota[resource]) != resource.show(now[resource]) for resource in target.sets)
+        return moves or bool(target.windows and not (ours and ours.windows))
+
+    def _card(self, finding: Finding) -> Card:
+        kind, tone = KINDS[finding.kind]
+        if finding.principal and self._is_dealt_with(finding):
+            since = date(self.standing.changed[finding.principal], self.zone)
+            return Card(
+                finding, kind, "good", f"Since {since} it has {self.standing.targets[finding.principal]}.", True
+            )
+        return Card(finding, kind, tone, tell(finding, self.plan).removeprefix(finding.summary).strip(), False)
+
+    def _is_dealt_with(self, finding: Finding) -> bool:
+        """Whether a change of ours is in force, and the trouble has not come back."""
+        tenant = finding.principal or ""
+        if (changed := self.standing.changed.get(tenant)) is None:
+            return False
+        if finding.kind is FindingKind.NOISY_TENANT:
+            return not any(tenant in episode.offenders and episode.start > changed for episode in self.plan.episodes)
+        is_about_quota = finding.kind in (FindingKind.THROTTLED, FindingKind.OVERSIZED)
+        return is_about_quota and not self.would_change(self.plan.advice[tenant])
+
+    def _peak(self, direction: Resource, peak: float) -> Figure:
+        note = "capacity unknown"
+        if capacity := self.plan.capacity.get(direction):
+            note = f"{peak / capacity.rate:.0%} of capacity"
+            note += f"; {describe_weeks_left(capacity.weeks_left)}" if capacity.weeks_left else ""
+        return Figure(f"Highest {direction}", format_rate(peak), note)
+
+    def _of(self, kind: FindingKind) -> list[Finding]:
+        return [finding for finding in self.plan.findings if finding.kind is kind]
+
+    def _who(self, findings: list[Finding]) -> str:
+        names = dict.fromkeys(label(self.plan, finding.principal or "") for finding in findings)
+        most = _LONGEST_IN_HEADLINE
+        return some_of([name if len(name) <= most else f"{name[: most - 1]}…" for name in names])
+
+
+def label(plan: Plan, tenant: str) -> str:
+    advice = plan.advice.get(tenant)
+    return (advice and advice.name) or tenant

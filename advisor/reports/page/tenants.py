@@ -1,0 +1,124 @@
+"""Tenants: a close look at those that matter, and a row of the table for each."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
+
+from advisor.advice.wording import length
+from advisor.domain.clock import WEEK
+from advisor.domain.history import Floats, History
+from advisor.domain.plan import Advice, Plan, Role
+from advisor.domain.quota import Resource
+from advisor.domain.tenant import printable
+from advisor.domain.units import format_rate
+from advisor.reports.charts import Course, courses
+from advisor.reports.page.plots import Plot
+from advisor.reports.page.story import KINDS, Story, label
+
+_MOST_CLOSE_UPS = 24
+_MOST_REPLAYED = 200
+_TREND_LEVELS = "0123456789"
+
+
+@dataclass(frozen=True, slots=True)
+class CloseUp:
+    advice: Advice
+    name: str
+    badges: list[tuple[str, str]]  # text and tone
+    plots: list[Plot]
+    reasons: dict[str, list[str]]  # by stage
+
+
+def size(advice: Advice) -> float:
+    return (advice.peak.ingress or 0) + (advice.peak.egress or 0)
+
+
+def ranked(plan: Plan) -> list[str]:
+    """Those that the first findings name, then the rest by size."""
+    named = [finding.principal for finding in plan.findings if finding.principal in plan.advice]
+    by_size = sorted(plan.advice, key=lambda tenant: -size(plan.advice[tenant]))
+    return list(dict.fromkeys([*filter(None, named[: _MOST_CLOSE_UPS * 3 // 4]), *by_size]))
+
+
+def worth_replaying(plan: Plan, order: list[str]) -> list[str]:
+    """The tenants whose own quotas shape the cluster's total: those shown, offenders, large jobs, then the largest."""
+    offenders = [tenant for episode in plan.episodes for tenant in episode.offenders]
+    jobs = [tenant for tenant in order if plan.advice[tenant].role is Role.JOB][: _MOST_REPLAYED // 2]
+    return list(dict.fromkeys([*order[:_MOST_CLOSE_UPS], *offenders, *jobs, *order]))[:_MOST_REPLAYED]
+
+
+def close_ups(history: History, plan: Plan, order: list[str], zone: tzinfo) -> list[CloseUp]:
+    recent, badges = history.between(history.end - 2 * WEEK, history.end), _badges(plan)
+    shown = []
+    for tenant in order[:_MOST_CLOSE_UPS]:
+        advice, reasons = plan.advice[tenant], defaultdict(list)
+        for reason in advice.reasons:
+            reasons[reason.stage].append(reason.text)
+        plots = [_plot(course, advice, zone) for course in courses(recent, advice.target, zone, advice.bands, WEEK)]
+        shown.append(CloseUp(advice, label(plan, tenant), badges[tenant], plots, reasons))
+    return shown
+
+
+def _plot(course: Course, advice: Advice, zone: tzinfo) -> Plot:
+    plot = Plot(course.direction.capitalize(), course.start, course.end, zone, 1.05 * course.highest)
+    if len(course.ahead):
+        plot.shade("future", course.now, course.end)
+        plot.area("forecast", course.ahead, course.p99, floor=course.p50)
+        plot.line("forecast", course.ahead, course.p50)
+    plot.area("usage", course.times, course.peaks)
+    plot.line("usage", course.times, course.peaks)
+    if (now := advice.current[course.direction]) is not None:
+        plot.line("current", np.array([course.start.timestamp(), course.end.timestamp()]), np.full(2, now))
+    if len(course.quota):
+        plot.line("quota", course.quota_times, course.quota)
+        if course.quota.min() > course.highest:
+            plot.title += f" (advised quota {format_rate(float(course.quota.min()))}, far above)"
+    return plot
+
+
+def _badges(plan: Plan) -> dict[str | None, list[tuple[str, str]]]:
+    badges: dict[str | None, list[tuple[str, str]]] = defaultdict(list)
+    for tenant, kind in dict.fromkeys((finding.principal, finding.kind) for finding in plan.findings):
+        badges[tenant].append(KINDS[kind])
+    for victim in {victim for finding in plan.findings for victim in finding.victims}:
+        badges[victim].append(("Starved", "plain"))
+    return badges
+
+
+def table(story: Story, order: list[str], directions: list[Resource], trends: dict[str, Floats]) -> list[list[object]]:
+    """Rows for table.js, which names their fields. A figure comes as its text and the number to sort by."""
+    plan, badges = story.plan, _badges(story.plan)
+    rows: list[list[object]] = []
+    for tenant in order:
+        advice = plan.advice[tenant]
+        target, minutes = advice.target, advice.throttled_minutes
+        peaks = [[format_rate(p), round(p)] if (p := advice.peak[d]) is not None else ["", -1] for d in directions]
+        rows.append(
+            [
+                printable(label(plan, tenant)),
+                printable(tenant) if advice.name else "",
+                advice.role,
+                badges.get(tenant, []),
+                _trend(trends[tenant]),
+                [*peaks, [length(minutes) if minutes else "", round(minutes)]],
+                [str(advice.current), round(min(advice.current.limit(directions[0]), 2**53))],
+                [target.tier or _cap(advice), round(min(target.quota.limit(directions[0]), 2**53))],
+                story.would_change(advice),
+                printable(advice.summary),
+            ]
+        )
+    return rows
+
+
+def _cap(advice: Advice) -> str:
+    target = advice.target
+    return f"{target.quota}{', with windows' if target.windows else ''}" if target.sets else "no advice"
+
+
+def _trend(peaks: Floats) -> str:
+    """A digit for each bar, and a space where it is unknown."""
+    values = peaks.tolist()
+    top = max((value for value in values if value > 0), default=1)
+    return "".join(_TREND_LEVELS[round(9 * value / top)] if value >= 0 else " " for value in values)
