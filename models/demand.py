@@ -60,13 +60,16 @@ def unstarve(served: Numbers, usual: Numbers, starts: Indices, ends: Indices, st
     first, last = (_level(padded, edge[:, None] + reach) for edge in (starts, ends + len(reach)))
     first, last = np.where(np.isnan(first), last, first), np.where(np.isnan(last), first, last)
     expected = (first + last) / 2
-    means = sums(served, starts, ends) / np.maximum(sums(np.isfinite(served).astype(np.float32), starts, ends), 1)
+    seen, offsets = served[:, steps], lengths.cumsum() - lengths
+    known = np.add.reduceat(np.isfinite(seen), offsets, axis=1, dtype=np.float32)
+    means = np.add.reduceat(zeroed(seen), offsets, axis=1) / np.maximum(known, 1)
     was_held = means <= 1.5 * np.minimum(np.fmax(first, last), usual[:, None])
+    caught_up = np.fmax.reduceat(seen, offsets, axis=1) > 1.2 * np.fmax(first, last)
     is_lossy = np.sum(means, axis=1, where=was_held) < _LOSSY * np.sum(expected, axis=1, where=was_held)
+    is_lossy &= caught_up.mean(axis=1) < 0.5
     surplus = np.where(is_lossy[:, None], 0, means - expected)
-    along = (steps - starts[stretch] + 0.5) / lengths[stretch]
+    along = ((steps - starts[stretch] + 0.5) / lengths[stretch]).astype(np.float32)
     demand = np.maximum(_arch(first[:, stretch], last[:, stretch], surplus[:, stretch], along), 0)
-    seen = served[:, steps]
     return np.where(was_held[:, stretch] & np.isfinite(seen), demand, seen)
 
 
@@ -86,7 +89,7 @@ def hurry(served: Numbers, floor: float, speedup: Numbers) -> Numbers:
 def hourly_peaks(demand: Numbers, served: Numbers, peak: Numbers, edges: Indices) -> Numbers:
     """The peak within each hour, which starts at one of `edges`.
 
-    An estimate is smooth where traffic is not, so it is raised by as much as the tenant's peaks stand above its trend.
+    An estimate is smooth where traffic is not, so it is raised by as much as the tenant's peaks exceed its means.
     """
     hourly = np.fmax.reduceat(peak, edges, axis=1)
     if demand is served:
@@ -94,10 +97,8 @@ def hourly_peaks(demand: Numbers, served: Numbers, peak: Numbers, edges: Indices
     for rows in blocks(len(demand)):
         estimated = np.abs(demand[rows] - served[rows]) > 0
         hours = np.logical_or.reduceat(estimated, edges, axis=1)
-        trend = zeroed(served[rows])
-        trend[:, 1:-1] = (trend[:, :-2] + trend[:, 2:]) / 2
-        trend = np.fmax.reduceat(trend, edges, axis=1)
-        spikes = np.divide(hourly[rows], trend, out=np.full_like(trend, np.nan), where=~hours & (trend > 0))
+        means = np.add.reduceat(served[rows], edges, axis=1) / np.diff(edges, append=served.shape[1])
+        spikes = np.divide(hourly[rows], means, out=np.full_like(means, np.nan), where=~hours & (means > 0))
         spikiness = np.clip(Ranked(spikes).quantile(0.75), 1, 1.5)[:, None]
         hourly[rows] = np.fmax.reduceat(np.where(estimated, demand[rows] * spikiness, peak[rows]), edges, axis=1)
     return hourly

@@ -13,6 +13,7 @@ DAY_SLOTS = DAY_MINUTES // SLOT_MINUTES
 WEEK_SLOTS = 7 * DAY_SLOTS
 
 _SLOT_SECONDS = 60 * SLOT_MINUTES
+_MIDNIGHTS = DAY_SLOTS * np.arange(7)
 _LONGEST_WINDOW = DAY_SLOTS - 4
 _MOST_WINDOWS = 4
 _WORTH_A_WINDOW = 1.1  # times the rate outside it
@@ -31,6 +32,11 @@ class Claim:
     margin: int = SLOT_MINUTES  # minutes by which it may start earlier or later than it ever has
 
     @property
+    def has_windows(self) -> bool:
+        """With no single start time, it takes many runs to show which hours matter."""
+        return self.windows and (self.job.is_scheduled or len(self.job.starts) >= 5)
+
+    @property
     def opens(self) -> int:
         """The slot of the day, perhaps below zero, at which a scheduled job may first start."""
         return int(self.job.start + self.job.drifts.min() - self.margin) // SLOT_MINUTES
@@ -43,7 +49,9 @@ class Claim:
     def slots(self, length: int) -> Indices:
         """(starts, offsets): where it may be running, if a run takes `length` slots."""
         if self.job.is_scheduled:
-            firsts, length = DAY_SLOTS * np.array(self.job.days) + self.opens, self.leeway + length
+            firsts, length = _MIDNIGHTS[list(self.job.days)] + self.opens, self.leeway + length
+        elif self.has_windows:
+            firsts = (_MIDNIGHTS[:, None] + np.unique(self.job.clock // SLOT_MINUTES % DAY_SLOTS)).ravel()
         else:
             firsts = np.unique(self.job.clock // SLOT_MINUTES)
         slots: Indices = (firsts[:, None] + np.arange(length + 1)) % WEEK_SLOTS
@@ -81,7 +89,7 @@ def share_out(free: Numbers, claims: list[Claim]) -> list[Share]:
     volume = skew * [claim.job.volume for claim in claims]
     largest = skew * [1.1 * np.quantile(claim.job.volumes, 0.95) for claim in claims]
     allowed = np.array([60 * claim.due if claim.due else np.inf for claim in claims])
-    has_windows = np.array([claim.windows and claim.job.is_scheduled for claim in claims])[:, None]
+    has_windows = np.array([claim.has_windows for claim in claims])[:, None]
     # Rates in proportion to the root of volume give the least total running time.
     weight = np.sqrt(volume) * [claim.priority for claim in claims]
 
@@ -103,9 +111,9 @@ def share_out(free: Numbers, claims: list[Claim]) -> list[Share]:
     shares = []
     for row, claim in enumerate(claims):
         week = np.full(WEEK_SLOTS, base[row])
-        if has_windows[row, 0]:
-            slots = claim.slots(shared_for[row])[:, :_LONGEST_WINDOW]
-            week[slots] = _windows(claim, rates[row, slots].min(axis=0), base[row])
+        if claim.has_windows:
+            slots, starts = _hours_to_cover(claim, shared_for[row], reach[row])
+            week[slots] = _windows(claim, starts, reach[row, slots].min(axis=0), base[row])
         shares.append(Share(float(base[row] / claim.skew), week / claim.skew, rooms[row] / claim.skew))
     return shares
 
@@ -124,16 +132,25 @@ def _activity(claims: list[Claim], lengths: Indices) -> Flags:
     return active
 
 
-def _windows(claim: Claim, ceiling: Numbers, base: float) -> Numbers:
+def _hours_to_cover(claim: Claim, length: int, rates: Numbers) -> tuple[Indices, Numbers]:
+    """The slots that windows may take, as (days, offsets), and the offsets at which runs have started."""
+    job = claim.job
+    if job.is_scheduled:
+        return claim.slots(length)[:, :_LONGEST_WINDOW], (job.start + job.drifts) / SLOT_MINUTES - claim.opens
+    opens = rates.reshape(7, DAY_SLOTS).min(axis=0).argmin() + 2  # the day is cut where it is tightest
+    slots = (_MIDNIGHTS[:, None] + opens + np.arange(_LONGEST_WINDOW)) % WEEK_SLOTS
+    return slots, (job.clock / SLOT_MINUTES - opens) % DAY_SLOTS
+
+
+def _windows(claim: Claim, starts: Numbers, ceiling: Numbers, base: float) -> Numbers:
     """The fewest level steps under `ceiling` with which the job ends nearly as soon as it could."""
     edges = np.arange(len(ceiling) + 1)
-    starts = (claim.job.start + claim.job.drifts) / SLOT_MINUTES - claim.opens
     volumes = claim.skew * np.quantile(claim.job.volumes, (0.25, 0.75))[:, None] / _SLOT_SECONDS
 
     def ends(rates: Numbers) -> Numbers:
         sent = np.append(0, np.cumsum(rates))
         goal = np.interp(starts, edges, sent) + volumes
-        finish: Numbers = np.interp(goal, sent, edges) + np.maximum(goal - sent[-1], 0) / base
+        finish: Numbers = np.maximum(np.interp(goal, sent, edges), starts) + np.maximum(goal - sent[-1], 0) / base
         return finish
 
     soonest = ends(ceiling)

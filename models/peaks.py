@@ -21,12 +21,15 @@ def daily_peaks(hourly: Numbers) -> Numbers:
 def ordinary_peaks(hourly: Numbers, suspect: Flags, may_have_grown: Flags) -> Numbers:
     """The highest day that is not far above what recurs. A quota or a full cluster makes a `suspect`'s look smaller.
 
-    What recurs is the third highest day, which a weekly peak reaches, and a runaway across midnight does not.
+    What recurs is the third highest day, which a weekly peak reaches and a runaway with one relapse does not.
     A new level that has held for a whole day is ordinary at once.
     """
     daily = daily_peaks(hourly)
     days = Ranked(daily)
-    recurring = days.highest(np.where(days.known >= 21, 3, np.where(days.known >= 3, 2, 1)))
+    nth = np.where(days.known >= 21, 3, np.where(days.known >= 3, 2, 1))
+    # Days are also cut at noon, so that a runaway across midnight counts once.
+    shifted = Ranked(daily_peaks(np.pad(hourly, ((0, 0), (0, 12)), constant_values=np.nan)))
+    recurring = np.minimum(days.highest(nth), shifted.highest(nth))
     limit = recurring * np.where(suspect, _STANDS_OUT, _FAR_OUT)
     level, lately = Ranked(hourly).quantile(0.25), Ranked(hourly[:, -24:]).quantile(0.25)
     grown = may_have_grown & (lately > _STANDS_OUT * level)

@@ -185,5 +185,5 @@ def _hot_broker(history: History, resource: Resource, total: Numbers, standing: 
     busiest = brokers * np.fmax.reduce(traffic) if traffic else total + lopsided
     hot = busiest > HOT * total
     if usage.share is None and hot.any():
-        skew[:] = np.max(np.minimum(busiest[hot] / np.maximum(total[hot], 1), brokers))  # whoever it is
+        skew[:] = brokers  # an unknown share means all of it
     return np.where(hot, busiest, total), np.where(skew > HOT, skew, 1)

@@ -6,8 +6,7 @@ from math import ceil, floor, log10
 
 import numpy as np
 
-from advisor.advice.demand import is_batch
-from advisor.advice.profiles import Profile, Survey, has_our_cap
+from advisor.advice.profiles import Profile, Survey, has_our_cap, is_mostly_job
 from advisor.advice.wording import noun
 from advisor.domain.clock import WEEK
 from advisor.domain.quota import LEAST_RATE, Quota, Resource
@@ -101,9 +100,13 @@ def _contenders(found: Survey, profile: Profile, capacity: float) -> list[int]:
         rows = [row for row in range(len(found.rules)) if row in profile.offences or has_our_cap(found, row, resource)]
     else:
         large = profile.peak * profile.demand.pressure.skew >= _LARGE * capacity
-        # One that is mostly a service keeps a service's headroom for as long as it hurts nobody.
-        large &= (profile.peak > 8 * profile.demand.usual) | [is_batch(rule) for rule in found.rules]
-        rows = [r for r in profile.jobs if large[r] or r in profile.offences or has_our_cap(found, r, resource)]
+        rows = [
+            row
+            for row in profile.jobs
+            if (large[row] and is_mostly_job(found, profile, row))
+            or row in profile.offences
+            or has_our_cap(found, row, resource)
+        ]
     return [row for row in rows if found.rules[row].managed]
 
 

@@ -25,7 +25,7 @@ class Demand:
     """Of one resource. The steps in which the cluster was recovering are unknown."""
 
     resource: Resource
-    usage: Usage
+    usage: Usage  # means and throttling alone
     pressure: Pressure
     usual: Numbers  # the most that each tenant sends in the ordinary way; for a job, between runs
     crowds: list[Crowd]
@@ -64,10 +64,9 @@ def estimate_demand(history: History, policy: Policy | None, standing: Standing)
             _undo_quotas(rates, usage, usual, steps_per_hour)
             _undo_shortage(rates, pressure, crowds, steps_per_hour)
             _undo_surges(rates, usage, usual, crowds, steps_per_hour)
-        peak = usage.peak
-        hourly = hourly_peaks(rates, usage.mean, peak, edges).astype(np.float32, copy=False)
+        hourly = hourly_peaks(rates, usage.mean, usage.peak, edges).astype(np.float32, copy=False)
         hourly[:, np.logical_or.reduceat(recovering, edges)] = np.nan
-        yield Demand(resource, usage, pressure, usual, crowds, rates, hourly)
+        yield Demand(resource, Usage.of(usage.mean, usage.throttled), pressure, usual, crowds, rates, hourly)
 
 
 def is_batch(rule: TenantRule) -> bool:

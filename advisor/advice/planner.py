@@ -17,7 +17,7 @@ from advisor.advice.reasons import reasons, risk, summarise
 from advisor.advice.replays import Comparison
 from advisor.advice.storms import find_storms
 from advisor.advice.targets import Decider, Decision
-from advisor.domain.history import Floats, History
+from advisor.domain.history import History
 from advisor.domain.plan import Advice, Finding, FindingKind, Plan, Role, Standing
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, Resource
@@ -26,21 +26,16 @@ from advisor.policy.schema import Policy
 MOST_BANDS = 60
 
 
-def make_plan(
-    history: History,
-    policy: Policy,
-    standing: Standing,
-    now: datetime,
-    earlier: dict[Resource, Floats] | None = None,
-    progress: Progress = unwatched,
-) -> Plan:
-    """`earlier` holds the same tenants' hourly peaks from before `history`, for month ends and growth."""
-    plan = Plan(now, history.start, history.end, policy.fingerprint)
-    if not (history.steps and history.tenants and any(direction in history.usage for direction in DIRECTIONS)):
+def make_plan(history: History, policy: Policy, standing: Standing, now: datetime) -> Plan:
+    return plan_from(survey(history, policy, standing), now)
+
+
+def plan_from(found: Survey, now: datetime, progress: Progress = unwatched) -> Plan:
+    history = found.history
+    plan = Plan(now, history.start, history.end, found.policy.fingerprint)
+    if not found.profiles:
         return replace(plan, notes=("The history holds no tenant's traffic yet.",))
 
-    progress("Estimating demand", 0.1)
-    found = survey(history, policy, standing, earlier)
     attribution = attribute(found)
     progress("Forecasting", 0.3)
     expected = {resource: expect(found, profile) for resource, profile in found.profiles.items()}

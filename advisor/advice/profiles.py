@@ -1,7 +1,7 @@
 """What history shows of each tenant: its ordinary peak, its one-offs, and whether it is a job."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, tzinfo
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from advisor.advice.outlook import without_events
 from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK, floor_time
 from advisor.domain.history import STEP, Floats, History, unattributed
 from advisor.domain.plan import Standing
-from advisor.domain.quota import NO_QUOTA, Quota, Resource
+from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, Resource
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import TenantRule
 from models.contention import Crowd
@@ -22,6 +22,7 @@ from models.series import Flags, Indices, Numbers, row_means, zeroed
 
 LEAST_OFFENCE = timedelta(minutes=15)  # in all; less is a blip that clients' buffers absorb
 
+_MOSTLY_JOB = 8  # times its usual level
 _QUIET = 1e3  # bytes per second: heartbeats
 _FINEST_CELLS = 20_000_000
 
@@ -52,7 +53,7 @@ class Survey:
     standing: Standing
     rules: list[TenantRule]
     minutes: Indices  # of each step on the policy's wall clock, counted from a Monday
-    profiles: dict[Resource, Profile]
+    profiles: dict[Resource, Profile]  # none, if the history holds no traffic
 
     @property
     def step_minutes(self) -> float:
@@ -92,6 +93,8 @@ def survey(
     history: History, policy: Policy, standing: Standing, earlier: dict[Resource, Floats] | None = None
 ) -> Survey:
     """`earlier` holds the same tenants' hourly peaks, up to the hour in which `history` starts."""
+    if not (history.steps and history.tenants and any(direction in history.usage for direction in DIRECTIONS)):
+        return Survey(history, policy, standing, [], np.zeros(0, np.intp), {})
     if history.step > HOUR:
         history = history.resampled(HOUR)
     elif history.step < STEP and history.steps * len(history.tenants) > _FINEST_CELLS:
@@ -100,7 +103,9 @@ def survey(
     found = Survey(history, policy, standing, rules, wall_minutes(history, policy.timezone), {})
     for demand in estimate_demand(history, policy, standing):
         found.profiles[demand.resource] = _profile(found, demand, (earlier or {}).get(demand.resource))
-    return found
+    # Peaks and shares have given what they can, and are over half of the memory.
+    usage = {**history.usage, **{resource: profile.demand.usage for resource, profile in found.profiles.items()}}
+    return replace(found, history=replace(history, usage=usage))
 
 
 def wall_minutes(history: History, zone: tzinfo) -> Indices:
@@ -124,6 +129,12 @@ def has_our_cap(found: Survey, row: int, resource: Resource) -> bool:
         or all(tier[resource] != rate for tier in found.policy.ladder.values())
         or (throttled is not None and bool(throttled[row].any()))
     )
+
+
+def is_mostly_job(found: Survey, profile: Profile, row: int) -> bool:
+    """Otherwise it is mostly a service, and keeps a service's headroom for as long as it hurts nobody."""
+    dwarfs_the_rest = profile.peak[row] > _MOSTLY_JOB * profile.demand.usual[row]
+    return row in profile.jobs and bool(dwarfs_the_rest or is_batch(found.rules[row]))
 
 
 def _profile(found: Survey, demand: Demand, earlier: Floats | None) -> Profile:
@@ -201,5 +212,5 @@ def _job(found: Survey, profile: Profile, row: int) -> Job | None:
     if (job.ends - job.starts).max() * found.history.step > DAY and not does_harm:
         return None  # a service that has just started
     recurs = job.rhythm is not Rhythm.ONE_OFF or profile.month_end[row]
-    stands_out = peak > (4 if job.is_scheduled else 8) * usual
+    stands_out = peak > _MOSTLY_JOB * usual / (2 if job.is_scheduled else 1)
     return job if rests or (recurs and (does_harm or stands_out)) else None

@@ -31,8 +31,8 @@ def summarise(found: Survey, row: int, role: Role, decision: Decision) -> str:
     if role is Role.IDLE:
         return f"It has sent and fetched nothing, so {decision.tier.name} is enough."
     quota = found.policy.ladder[decision.tier.name]
-    resource = max(target.sets, key=lambda r: decision.peaks[r] / quota.limit(r))
-    peak = decision.peaks[resource]
+    resource = max(target.sets, key=lambda r: decision.needs[r].peak / quota.limit(r))
+    peak = decision.needs[resource].peak
     needs = f"Its {noun(resource)} is expected to peak at {resource.show(peak)}"
     if not decision.tier.covers:
         return f"{needs}, and {decision.tier.name} is the largest tier that it may get."

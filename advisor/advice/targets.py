@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from advisor.advice.caps import Cap, plan_caps, windows_of
+from advisor.advice.caps import JOB_ROOM, Cap, plan_caps, windows_of
 from advisor.advice.coverage import INFERRED, cluster_doubt, tenant_doubts
 from advisor.advice.expectations import Expectation
-from advisor.advice.profiles import Survey, has_our_cap
-from advisor.advice.tiers import TierChoice, choose_tier, tier_of
+from advisor.advice.profiles import Survey, has_our_cap, is_mostly_job
+from advisor.advice.tiers import Need, TierChoice, choose_tier, tier_of
 from advisor.advice.wording import noun
 from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource
 from advisor.domain.target import Target
@@ -16,7 +16,7 @@ from advisor.domain.target import Target
 @dataclass(frozen=True, eq=False)
 class Decision:
     target: Target
-    peaks: dict[Resource, float]  # that the tier had to cover
+    needs: dict[Resource, Need]  # that the tier had to cover
     tier: TierChoice | None = None
     caps: dict[Resource, Cap] = field(default_factory=dict)
     declined: dict[Resource, str] = field(default_factory=dict)  # why a measured resource is kept
@@ -43,18 +43,14 @@ class Decider:
 
         caps = {r: self._caps[r][row] for r in measured if row in self._caps[r]}
         declined = {r: why for r in measured if r not in caps and (why := self._cannot_size(row, r))}
-        peaks = {
-            r: float(self._expected[r].peak[row] * self._expected[r].scale[row])
-            for r in measured
-            if r not in caps and r not in declined
-        }
-        tier = self._tier(row, peaks)
-        rates = self._tier_rates(row, tier, peaks) | {resource: cap.base for resource, cap in caps.items()}
+        needs = {r: self._need(row, r) for r in measured if r not in caps and r not in declined}
+        tier = self._tier(row, needs)
+        rates = self._tier_rates(row, tier, needs) | {resource: cap.base for resource, cap in caps.items()}
 
         doubts = {r: why for r in measured if (why := self._doubt or self._doubts[r].get(row))}
         no_cut = next(iter(doubts.values()), INFERRED if tenant in found.history.inferred else None)
         if tier and not tier.covers and not rule.max_tier:
-            doubts |= dict.fromkeys(peaks, "no tier gives it room to catch up")
+            doubts |= dict.fromkeys(needs, "no tier gives it room to catch up")
         in_force = found.in_force(row)
         for resource, rate in rates.items():
             if resource in doubts and (
@@ -67,7 +63,12 @@ class Decider:
         caps = {resource: cap for resource, cap in caps.items() if resource in sets}
         keep = tuple(resource for resource in RESOURCES if resource not in sets)
         name = tier.name if tier and sets and not caps else None
-        return Decision(Target(tenant, quota, name, windows_of(quota, caps), keep), peaks, tier, caps, declined, no_cut)
+        return Decision(Target(tenant, quota, name, windows_of(quota, caps), keep), needs, tier, caps, declined, no_cut)
+
+    def _need(self, row: int, resource: Resource) -> Need:
+        expected, headroom = self._expected[resource], self._found.policy.headroom
+        is_job = is_mostly_job(self._found, self._profiles[resource], row)
+        return Need(float(expected.peak[row] * expected.scale[row]), min(JOB_ROOM, headroom) if is_job else headroom)
 
     def _cannot_size(self, row: int, resource: Resource) -> str | None:
         """A tier for a capped job would lift the cap, and nothing shows whether that is safe."""
@@ -85,20 +86,20 @@ class Decider:
         ours = self._found.standing.targets.get(self._found.history.tenants[row])
         return ours is not None and any(window.quota[resource] != ours.quota[resource] for window in ours.windows)
 
-    def _tier(self, row: int, peaks: dict[Resource, float]) -> TierChoice | None:
-        if not peaks:
+    def _tier(self, row: int, needs: dict[Resource, Need]) -> TierChoice | None:
+        if not needs:
             return None
         found, tenant = self._found, self._found.history.tenants[row]
         ours, changed = found.standing.targets.get(tenant), found.standing.changed.get(tenant)
-        held = ours.tier if ours and ours.tier else tier_of(found.in_force(row), peaks, found.policy)
-        return choose_tier(peaks, found.policy, found.rules[row], held, self._now - changed if changed else None)
+        held = ours.tier if ours and ours.tier else tier_of(found.in_force(row), needs, found.policy)
+        return choose_tier(needs, found.policy, found.rules[row], held, self._now - changed if changed else None)
 
     def _tier_rates(
-        self, row: int, tier: TierChoice | None, peaks: dict[Resource, float]
+        self, row: int, tier: TierChoice | None, needs: dict[Resource, Need]
     ) -> dict[Resource, float | None]:
         if tier is None:
             return {}
         quota = self._found.policy.ladder[tier.name]
         ours = self._found.standing.targets.get(self._found.history.tenants[row])
         # A tier with no request_percentage lifts only one that we set.
-        return {r: quota[r] for r in peaks if quota[r] is not None or (ours is not None and r in ours.sets)}
+        return {r: quota[r] for r in needs if quota[r] is not None or (ours is not None and r in ours.sets)}

@@ -1,8 +1,9 @@
 """Chooses a service's tier: the smallest with room to catch up, raised at once and lowered reluctantly."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import NamedTuple
 
 from advisor.advice.wording import noun
 from advisor.domain.quota import Quota, Resource
@@ -15,6 +16,11 @@ LOWER_ROOM = 1.25  # times the need, which a lower tier must cover
 RAISE_SLACK = 0.9  # of the need: a new record by a few percent is noise
 
 
+class Need(NamedTuple):
+    peak: float
+    room: float  # times the peak
+
+
 @dataclass(frozen=True, slots=True)
 class TierChoice:
     name: str
@@ -23,7 +29,7 @@ class TierChoice:
 
 
 def choose_tier(
-    peaks: Mapping[Resource, float],
+    needs: Mapping[Resource, Need],
     policy: Policy,
     rule: TenantRule,
     held: str | None = None,
@@ -33,15 +39,15 @@ def choose_tier(
     names = list(policy.ladder)
     allowed = names[names.index(rule.min_tier or names[0]) : names.index(rule.max_tier or names[-1]) + 1]
 
-    def covers(name: str, room: float) -> bool:
+    def covers(name: str, margin: float) -> bool:
         tier = policy.ladder[name]
-        return all(max(room * policy.headroom, 1) * peak <= tier.limit(resource) for resource, peak in peaks.items())
+        return all(max(margin * room, 1) * peak <= tier.limit(resource) for resource, (peak, room) in needs.items())
 
-    def smallest(among: list[str], room: float = 1.0) -> str | None:
-        return next((name for name in among if covers(name, room)), None)
+    def smallest(among: list[str], margin: float = 1.0) -> str | None:
+        return next((name for name in among if covers(name, margin)), None)
 
-    needs = " and ".join(f"{r.show(policy.headroom * peak)} of {noun(r)}" for r, peak in peaks.items())
-    reasons = [f"With a headroom of {policy.headroom:g}, to catch up after an outage, it needs {needs}."]
+    amounts = (f"{r.show(room * peak)} of {noun(r)} ({room:g} times its peak)" for r, (peak, room) in needs.items())
+    reasons = [f"With room to catch up, it needs {' and '.join(amounts)}."]
     best, choice = smallest(names), smallest(allowed)
     reasons.append(f"The smallest tier that covers that is {best}." if best else "No tier covers that.")
     if choice is None and rule.max_tier:
@@ -62,7 +68,7 @@ def choose_tier(
     return TierChoice(choice or allowed[-1], choice is not None, tuple(reasons))
 
 
-def tier_of(quota: Quota, resources: Mapping[Resource, float], policy: Policy) -> str | None:
+def tier_of(quota: Quota, resources: Collection[Resource], policy: Policy) -> str | None:
     """The tier that this quota amounts to, in these resources."""
     alike = (name for name, tier in policy.ladder.items() if all(tier[r] == quota[r] for r in resources))
     return next(alike, None)

@@ -11,6 +11,7 @@ from advisor.domain.tenant import DEFAULT_TENANT
 from advisor.planning.subject import RECENT, Subject, known_tenants
 
 if TYPE_CHECKING:
+    from advisor.advice.profiles import Survey
     from advisor.domain.history import Floats, History
     from advisor.policy.schema import Policy
 
@@ -35,12 +36,20 @@ def advice_for(subject: Subject, policy: "Policy", name: str, progress: Progress
 
 
 def compute_plan(subject: Subject, policy: "Policy", progress: Progress = unwatched) -> Plan:
-    from advisor.advice.planner import make_plan  # slow to import, and a stored plan does not need it
+    from advisor.advice.planner import plan_from  # slow to import, and a stored plan does not need it
+
+    return plan_from(_survey(subject, policy, progress), subject.now, progress)
+
+
+def _survey(subject: Subject, policy: "Policy", progress: Progress) -> "Survey":
+    """Apart from planning, so that the history as it was loaded is freed before the forecast needs the memory."""
+    from advisor.advice.profiles import survey
 
     progress("Loading history", 0.0)
     history = subject.history()
     earlier = _earlier_peaks(subject, history)
-    return make_plan(history, policy, subject.standing(policy), subject.now, earlier, progress)
+    progress("Estimating demand", 0.1)
+    return survey(history, policy, subject.standing(policy), earlier)
 
 
 def _earlier_peaks(subject: Subject, recent: "History") -> dict[Resource, "Floats"]:

@@ -8,7 +8,7 @@ from advisor.advice.profiles import survey
 from advisor.advice.replays import Comparison
 from advisor.domain.errors import AdvisorError
 from advisor.domain.plan import Replay
-from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, Resource
+from advisor.domain.quota import NO_QUOTA, Quota, Resource
 from advisor.domain.target import Target
 from advisor.planning.subject import Subject, known_tenants
 from advisor.policy.schema import Policy
@@ -29,12 +29,12 @@ class WhatIf:
 
 def what_if(subject: Subject, policy: Policy, targets: Iterable[Target] = (), capacity: Quota = NO_QUOTA) -> WhatIf:
     """Tenants with no target keep their quota, and so do the resources that a target keeps."""
-    history = subject.history()
-    if not (history.steps and any(direction in history.usage for direction in DIRECTIONS)):
+    found = survey(subject.history(), policy, subject.standing(policy))
+    history = found.history
+    if not found.profiles:
         raise AdvisorError("The history holds no traffic to replay.")
     by_tenant = {target.tenant: target for target in targets}
     known_tenants(list(by_tenant), history.tenants)
-    found = survey(history, policy, subject.standing(policy))
     comparison = Comparison(found, by_tenant, capacity)
     rows = {history.rows[tenant] for tenant in by_tenant}.union(*(profile.jobs for profile in found.profiles.values()))
     known = {r: c.rate for r, profile in found.profiles.items() if (c := profile.demand.pressure.capacity)}
