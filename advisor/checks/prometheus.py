@@ -74,7 +74,7 @@ def _why_nothing(api: Api, section: HistorySection, grid: Grid) -> Diagnosis:
         detail = "Prometheus has Kafka's metrics, but no recent one for any user."
         fix = (
             "Brokers measure users only once a quota exists, and while clients run: see `per-user metrics` above.\n"
-            f"If that is so, the exporter drops them, as Strimzi's and Bitnami's stock rules do. Add {_RULES}.\n"
+            f"Otherwise the exporter drops them, as Strimzi's and Bitnami's stock rules do. Add {_RULES}.\n"
             "Allow two minutes after either change. If neither can be made, use history.kind: topics."
         )
     elif section.labels and names(_ANY_KAFKA, section.model_copy(update={"labels": {}})):

@@ -8,6 +8,7 @@ import numpy as np
 from advisor.checks.sample import diagnose_harm, diagnose_signals, recent
 from advisor.domain.clock import Clock
 from advisor.domain.diagnosis import Diagnosis
+from advisor.domain.history import Floats
 from advisor.domain.quota import DIRECTIONS, Resource
 from advisor.domain.units import count, format_rate
 from advisor.policy.schema import Policy
@@ -49,7 +50,7 @@ def _access(access: Access) -> Diagnosis:
 
 def _attribution(direction: Resource, traffic: Traffic, ownership: Ownership) -> Diagnosis:
     topics = traffic.topics.get(direction, {})
-    rates = {topic: float(np.nansum(values)) / values.shape[1] for topic, values in topics.items()}
+    rates = {topic: _mean_rate(values) for topic, values in topics.items()}
     claims = {topic: ownership.claim(direction, topic) for topic, rate in rates.items() if rate > 0}
     if not claims:
         return Diagnosis(direction, "ok", "No topic has any at present.")
@@ -64,3 +65,8 @@ def _attribution(direction: Resource, traffic: Traffic, ownership: Ownership) ->
         users = sorted(claims[topic].possible)[:_SHOWN] + ["anyone"] * claims[topic].is_open
         lines.append(f"  {topic}, {format_rate(rates[topic])}: {', '.join(users)}")
     return Diagnosis(direction, "warning", detail, "\n".join(lines))
+
+
+def _mean_rate(on_brokers: Floats) -> float:
+    measured_steps = int(np.isfinite(on_brokers).any(axis=0).sum())
+    return float(np.nansum(on_brokers)) / max(measured_steps, 1)
