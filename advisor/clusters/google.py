@@ -50,7 +50,7 @@ class GoogleTokens:
                 self._credentials = credentials = self._credentials or self._load()
                 if not credentials.valid:
                     credentials.refresh(partial(Request(), timeout=_TOKEN_TIMEOUT))
-            except (GoogleAuthError, OSError) as error:
+            except (GoogleAuthError, OSError, ValueError, AttributeError) as error:  # the last for stray JSON
                 self._credentials = None  # the key may have been replaced by the next try
                 fix = "Check cluster.google.credentials, or Application Default Credentials if that is not set."
                 raise ClusterError(f"Google gave no access token: {_first_part(error)}. {fix}") from None

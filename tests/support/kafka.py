@@ -11,6 +11,7 @@ import fcntl
 import json
 import logging
 import os
+import shlex
 import subprocess
 import tempfile
 from base64 import urlsafe_b64encode
@@ -46,6 +47,7 @@ USERS = ("advisor", "etl", "checkout", "CN=etl,O=Acme", "etl@acme.example")
 DEFAULT = object()  # Kafka's default entity, for set_quota
 
 _LIGHT_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m")
+_TOOLS = {"kafka-configs.sh": "kafka.admin.ConfigCommand", "kafka-acls.sh": "org.apache.kafka.tools.AclCommand"}
 _QUIET = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
 # Outlives the tests, however they end: when its input closes, it kills the last pids it was told and removes the data.
 _JANITOR = 'while read line; do pids=$line; done; [ -z "$pids" ] || { kill -9 $pids; sleep 1; }; rm -rf "$0"'
@@ -207,7 +209,13 @@ class Kafka:
     def config_command(self, *arguments):
         """Runs Kafka's own kafka-configs.sh, and returns what it printed."""
         connection = ("--bootstrap-server", self.bootstrap, "--command-config", self.client_properties())
-        return _run(*java("kafka.admin.ConfigCommand", *connection, *arguments))
+        return _run(*java(_TOOLS["kafka-configs.sh"], *connection, *arguments))
+
+    def run_pasted(self, command):
+        """Runs a command line for one of Kafka's scripts, as an administrator whose file is admin.properties."""
+        script, *arguments = shlex.split(command)
+        arguments = [self.client_properties() if word == "admin.properties" else word for word in arguments]
+        return _run(*java(_TOOLS[script], *arguments))
 
     def quotas(self):
         """Every stored quota, as {(("user", "etl"),): {"producer_byte_rate": 2e6}}. A default's name is None."""

@@ -1,11 +1,10 @@
 """Quotas on Apache Kafka. Every value here is raw: what each broker enforces."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from math import isfinite
-
-from confluent_kafka.admin import ClusterMetadata  # type: ignore[attr-defined]
 
 from advisor.clusters.google import capacity
 from advisor.clusters.kafka.connection import CLIENT_ID, Connection
@@ -24,6 +23,7 @@ KEYS = {
 }
 
 _BATCH = 2000  # the controller refuses a request that makes over 10,000 records, and each key is one
+_SIZES_KEPT_FOR = 3600  # seconds; a topic's settings are some 40 values, too many to ask for every minute
 
 
 class KafkaCluster:
@@ -32,9 +32,10 @@ class KafkaCluster:
     def __init__(self, section: ClusterSection) -> None:
         self._section = section
         self._connection: Connection | None = Connection.read(section)
-        self._metadata: Metadata | None = None
         self._last_used: tuple[str, ...] = ()  # asked first, so that one read is never staler than the one before
         self._discovered: tuple[str, ...] = ()  # asked last, for when the bootstrap brokers are down
+        self._largest_message = 0.0
+        self._sizes_due = time.monotonic()
 
     def quotas(self) -> dict[str, Quota]:
         with self._session() as session:
@@ -66,51 +67,39 @@ class KafkaCluster:
         return self.write({CLIENT_ID: Quota(VERY_LARGE_RATE)}, validate_only=True).get(CLIENT_ID)
 
     def health(self) -> Health:
-        metadata, cluster = self._fetch()
-        health = metadata.health(cluster)
-        is_google = self._section.kind == "google-managed"
-        return replace(health, capacity=capacity(self._section.google)) if is_google else health
+        metadata = self._metadata()
+        if time.monotonic() >= self._sizes_due:
+            self._largest_message = metadata.largest_message()
+            self._sizes_due = time.monotonic() + _SIZES_KEPT_FOR
+        stated = capacity(self._section.google) if self._section.kind == "google-managed" else NO_QUOTA
+        return Health(*metadata.condition(), self._largest_message, stated)
 
     def topics(self) -> list[str]:
         """Those that the advisor may describe."""
-        return list(self._fetch()[1].topics)
+        return self._metadata().topics
 
     def close(self) -> None:
-        self._connection = self._metadata = None
+        """Each call has a connection of its own, so none is left."""
 
-    def _fetch(self) -> tuple[Metadata, ClusterMetadata]:
-        with self._connected() as connection:
-            if self._metadata is None:
-                with self._session() as session:  # fails at once with the reason, where librdkafka would retry
-                    self._metadata = Metadata(replace(connection, addresses=(session.address, *connection.addresses)))
-            cluster = self._metadata.fetch()
-        brokers = cluster.brokers.values()
-        self._discovered = tuple(
-            f"[{b.host}]:{b.port}" if ":" in str(b.host) else f"{b.host}:{b.port}" for b in brokers
-        )
-        return self._metadata, cluster
+    def _metadata(self) -> Metadata:
+        with self._session() as session:  # fails at once and says why, where librdkafka would retry
+            metadata = Metadata(session.connection)
+        self._discovered = metadata.addresses
+        return metadata
 
     @contextmanager
     def _session(self) -> Iterator[Session]:
-        with self._connected() as connection:
-            addresses = list(dict.fromkeys(self._last_used + connection.addresses + self._discovered))
-            self._last_used = ()
-            with open_session(connection, addresses) as session:
-                yield session
-                self._last_used = (session.address,)
-
-    @contextmanager
-    def _connected(self) -> Iterator[Connection]:
         """After a failure the settings are read again, so a renewed password or certificate needs no restart."""
+        known, self._connection = self._connection, None
+        last_used, self._last_used = self._last_used, ()
         try:
-            self._connection = self._connection or Connection.read(self._section)
-            yield self._connection
+            connection = known or Connection.read(self._section)
+            addresses = tuple(dict.fromkeys(last_used + connection.addresses + self._discovered))
+            with open_session(replace(connection, addresses=addresses)) as session:
+                yield session
         except InputError as error:
-            self.close()
             raise ClusterError(str(error)) from None
-        except ClusterError:
-            self.close()
-            raise
+        self._connection, self._last_used = connection, (session.address,)
 
 
 def _quota(values: Mapping[str, float]) -> Quota:

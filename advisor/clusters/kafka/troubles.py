@@ -2,7 +2,6 @@
 
 import re
 import time
-from dataclasses import replace
 
 from confluent_kafka import KafkaError
 from confluent_kafka.admin import AdminClient
@@ -54,11 +53,12 @@ class LoginRefused(Trouble):
     """The broker is there, and will not let the advisor in."""
 
 
-def explain(said: str, address: str, connection: Connection) -> Trouble:
+def explain(said: str, connection: Connection) -> Trouble:
+    (address,) = connection.addresses
     said = said.removeprefix("KafkaConnectionError: ")
     if login := connection.login:
         # kafka-python drops a refusal that arrives together with the hang-up. librdkafka reads it.
-        verdict = _second_opinion(address, connection) if "disconnected" in said else said
+        verdict = _second_opinion(connection) if "disconnected" in said else said
         if refusal := _refusal(verdict, address, login):
             return refusal
     for sign, cause, fix in _KNOWN:
@@ -80,9 +80,9 @@ def _refusal(said: str, address: str, login: Login) -> LoginRefused | None:
     return LoginRefused(cause, "Correct them in sasl.jaas.config, in the client properties.")
 
 
-def _second_opinion(address: str, connection: Connection) -> str:
+def _second_opinion(connection: Connection) -> str:
     errors: list[KafkaError] = []
-    config = replace(connection, addresses=(address,)).client_config()
+    config = connection.client_config()
     config["error_cb"] = errors.append
     client = AdminClient(config)
     deadline = time.monotonic() + _SECOND_OPINION_TIMEOUT

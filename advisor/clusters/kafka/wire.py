@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from kafka import errors
@@ -40,8 +41,9 @@ class Denied(ClusterError):
 
 
 class Session:
-    def __init__(self, client: Any, address: str) -> None:
+    def __init__(self, client: Any, connection: Connection, address: str) -> None:
         self._client = client
+        self.connection = replace(connection, addresses=(address,))
         self.address = address
 
     def describe(self) -> dict[Entity, dict[str, float]]:
@@ -87,18 +89,18 @@ class Session:
 
 
 @contextmanager
-def open_session(connection: Connection, addresses: Sequence[str]) -> Iterator[Session]:
-    """With the first of these brokers that answers."""
+def open_session(connection: Connection) -> Iterator[Session]:
+    """With the first of its brokers that answers."""
     config = _config(connection)
     deadline = time.monotonic() + SEARCH_TIMEOUT
     troubles: list[Trouble] = []
-    for address in addresses:
+    for address in connection.addresses:
         with closing(KafkaNetClient(bootstrap_servers=address, **config)) as client:
-            session = Session(client, address)
+            session = Session(client, connection, address)
             try:
                 session.greet()
             except (errors.KafkaError, OSError, ValueError) as error:
-                troubles.append(explain(str(error), address, connection))
+                troubles.append(explain(str(error), session.connection))
                 if isinstance(troubles[-1], LoginRefused):  # the other brokers would say the same
                     raise troubles[-1] from None
             else:

@@ -1,0 +1,22 @@
+from contextlib import closing
+
+import pytest
+
+from advisor.clusters.kafka import KafkaCluster
+from advisor.policy.cluster import ClusterSection
+from tests.support.google_tokens import TokenServer
+
+
+@pytest.fixture
+def cluster(kafka):
+    """The adapter on the shared broker, which has no quota before or after."""
+    kafka.clear_quotas()
+    with closing(KafkaCluster(ClusterSection(**kafka.cluster_section()))) as adapter:
+        yield adapter
+    kafka.clear_quotas()
+
+
+@pytest.fixture
+def token_server(tmp_path):
+    with TokenServer(tmp_path) as server:
+        yield server
