@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta, tzinfo
 from itertools import pairwise
-from math import ceil, floor, log10
+from math import floor, log10
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,13 +18,15 @@ from advisor.domain.history import Floats, History
 from advisor.domain.plan import Band
 from advisor.domain.quota import DIRECTIONS, Resource
 from advisor.domain.target import Target
-from advisor.domain.tenant import printable
 from advisor.domain.units import format_rate
+from advisor.reports.phrases import clipped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Seconds = NDArray[np.float64]  # since 1970
+Seconds = NDArray[np.floating]  # since 1970
+
+LEAST_SCALE = 10.0  # bytes per second, for a chart of nothing
 
 _FURTHEST_QUOTA = 6  # times the traffic: a quota further off would flatten it, so it is left off the scale
 _LONGEST_TITLE = 30
@@ -53,10 +55,10 @@ class Course:
 
     @property
     def highest(self) -> float:
-        """The most that a chart must have room for."""
+        """The top of its chart."""
         traffic = float(np.fmax.reduce(np.concatenate([self.peaks, self.p99]), initial=0))
         near = self.quota[self.quota <= _FURTHEST_QUOTA * traffic] if traffic else self.quota
-        return max(traffic, float(near.max(initial=0)))
+        return max(1.08 * traffic, 1.08 * float(near.max(initial=0)), LEAST_SCALE)
 
 
 def courses(
@@ -72,11 +74,11 @@ def courses(
 
 
 def rate_ticks(highest: float, most: int = 4) -> list[float]:
-    """Round rates from zero to at least `highest`."""
-    rough = max(highest, most) / most
+    """Round rates from zero up to `highest`, with at most `most` gaps between them."""
+    rough = highest / (most + 0.99)
     size = 10.0 ** floor(log10(rough))
     step = next(size * factor for factor in (1, 2, 2.5, 5, 10) if size * factor >= rough)
-    return [index * step for index in range(max(ceil(highest / step), 1) + 1)]
+    return [index * step for index in range(int(highest / step) + 1)]
 
 
 def time_ticks(start: datetime, end: datetime, zone: tzinfo, most: int) -> dict[float, str]:
@@ -94,14 +96,14 @@ def time_ticks(start: datetime, end: datetime, zone: tzinfo, most: int) -> dict[
 def tenant_png(history: History, tenant: str, target: Target, zone: tzinfo, bands: Mapping[Resource, Band]) -> bytes:
     """The last week and the next three days, in type large enough for a phone."""
     from matplotlib.figure import Figure  # slow to import, and the page does without
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     shown = courses(history.between(history.end - WEEK, history.end), target, zone, bands, 3 * DAY)
-    title = printable(history.names.get(tenant, tenant))
-    if len(title) > _LONGEST_TITLE:
-        title = f"{title[: _LONGEST_TITLE - 1]}…"
+    title = clipped(history.names.get(tenant, tenant), _LONGEST_TITLE)
     picture = io.BytesIO()
     with _DRAWING:
-        figure = Figure(figsize=(6, 1.2 + 2.1 * max(len(shown), 1)), dpi=160, layout="constrained")
+        margins = ConstrainedLayoutEngine(w_pad=0.14, h_pad=0.1)
+        figure = Figure(figsize=(6, 1.5 + 2.1 * max(len(shown), 1)), dpi=160, layout=margins)
         figure.suptitle(title, x=0.02, ha="left", fontsize=16, fontweight="bold", parse_math=False)
         for index, course in enumerate(shown, 1):
             _draw(figure.add_subplot(len(shown), 1, index), course, zone)
@@ -163,10 +165,10 @@ def _draw(axes: "Axes", course: Course, zone: tzinfo) -> None:
         rates = dict.fromkeys(format_rate(float(rate)) for rate in (course.quota.min(), course.quota.max()))
         heading += f": quota {' to '.join(rates)}"
     axes.set_title(heading, loc="left", fontsize=13, color=_INK)
-    rates_at, days = rate_ticks(1.05 * course.highest, 3), time_ticks(course.start, course.end, zone, 5)
+    rates_at, days = rate_ticks(course.highest, 3), time_ticks(course.start, course.end, zone, 5)
     axes.set_yticks(rates_at, [format_rate(rate) if rate else "0" for rate in rates_at])
     axes.set_xticks(list(days), list(days.values()))
-    axes.set(xlim=(course.start.timestamp(), course.end.timestamp()), ylim=(0, rates_at[-1]), axisbelow=True)
+    axes.set(xlim=(course.start.timestamp(), course.end.timestamp()), ylim=(0, course.highest), axisbelow=True)
     axes.grid(axis="y", color=_GRID)
     axes.tick_params(length=0, pad=5, labelsize=12, colors=_INK)
     axes.spines[:].set_visible(False)

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 
 from advisor.advice.growth import describe_weeks_left
-from advisor.advice.wording import length, noun, some_of
+from advisor.advice.wording import noun, some_of
 from advisor.domain.clock import DAY, WEEK
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Episode, Finding, FindingKind
 from advisor.domain.proposal import State
+from advisor.domain.quota import Resource
+from advisor.domain.target import Target
 from advisor.domain.units import count, format_duration
 from advisor.reports.digest.week import Week
+from advisor.reports.phrases import format_hours, minutes_full
 
 _SOON = 2 * WEEK  # for a tenant to outgrow its tier
 _FEW_WEEKS_LEFT = 8  # of capacity, which takes longer to get
@@ -21,7 +24,7 @@ def worth_doing(week: Week) -> list[str]:
 
 
 def time_full(episodes: list[Episode]) -> str:
-    return f"{count(len(episodes), 'time')}, for {format_duration(sum((e.end - e.start for e in episodes), 0 * DAY))}"
+    return f"{count(len(episodes), 'time')}, for {format_hours(minutes_full(episodes))}"
 
 
 def _blindness(week: Week) -> Iterator[str]:
@@ -47,9 +50,14 @@ def _caps(week: Week) -> Iterator[tuple[float, str]]:
             yield minutes, f"Look into {week.label(tenant)}: {harm}. The plan has no cap for it; `explain` says why."
         else:
             outcome = f" Under the cap {advice.replay.outcome}." if advice.replay and advice.replay.outcome else ""
-            windows = f", with {count(len(advice.target.windows), 'window')}" if advice.target.windows else ""
-            cap = resource.show(advice.target.quota[resource]) + windows
+            cap = _cap(advice.target, resource)
             yield minutes, f"Cap {week.label(tenant)} at {cap}: {harm}.{outcome}{_pointer(week, tenant)}"
+
+
+def _cap(target: Target, resource: Resource) -> str:
+    base = target.quota[resource]
+    raised = [f"{resource.show(w.quota[resource])} {w.span}" for w in target.windows if w.quota[resource] != base]
+    return resource.show(base) + (f" ({'; '.join(raised)})" if raised else "")
 
 
 def _is_cured(week: Week, tenant: str, episodes: list[Episode]) -> bool:
@@ -73,7 +81,7 @@ def _raises(week: Week) -> Iterator[tuple[float, str]]:
             advice = week.plan.advice[tenant]
             target, now = advice.target, advice.current[resource]
             if resource in target.sets and (now is None or target.quota.limit(resource) > now):
-                harm = f"it was throttled for {length(minutes)}"
+                harm = f"it was throttled for {format_hours(minutes)}"
                 quota = target.tier or resource.show(target.quota[resource])
                 yield minutes, f"Raise {week.label(tenant)} to {quota}: {harm}.{_pointer(week, tenant)}"
 
@@ -92,8 +100,10 @@ def _precautions(week: Week) -> Iterator[str]:
     for resource, capacity in week.plan.capacity.items():
         if week.owner is None and capacity.weeks_left is not None and capacity.weeks_left <= _FEW_WEEKS_LEFT:
             yield f"Order {resource} capacity: at this growth it is {describe_weeks_left(capacity.weeks_left)}."
-    if week.records and (rivals := {entry.tenant for entry in week.records.during([Happening.RIVAL])}):
-        yield f"Find the other writer: it keeps reverting the advisor's changes to {count(len(rivals), 'tenant')}."
+    if week.records and week.records.during([Happening.RIVAL]):
+        yield "Find the other writer that keeps reverting the advisor's changes; if it is Git, set cluster.writer."
+    if week.records and week.records.pause and week.owner is None:
+        yield f"Resume the advisor: it has been paused for {format_duration(week.records.now - week.records.pause.at)}."
     growing = week.findings(FindingKind.OUTGROWING)
     if soon := [f for f in growing if f.expected and f.expected <= week.plan.end + _SOON]:
         yield f"Make room for growth: {_who(week, soon)} will need a larger tier within {format_duration(_SOON)}."

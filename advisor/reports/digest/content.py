@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from advisor.domain.tenant import printable
+from advisor.reports.phrases import clipped
 
 MOST_LINES = 5  # actions, or details in a section
 LONGEST_LINE = 700
@@ -34,8 +34,7 @@ class Digest:
 
 
 def one_line(text: str) -> str:
-    text = printable(text)
-    return text if len(text) <= LONGEST_LINE else f"{text[: LONGEST_LINE - 1]}…"
+    return clipped(text, LONGEST_LINE)
 
 
 def first_few(lines: Iterable[str]) -> tuple[str, ...]:

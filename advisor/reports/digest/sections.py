@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from advisor.advice.growth import describe_weeks_left
-from advisor.advice.wording import length, noun, some_of
-from advisor.domain.clock import MINUTE, WEEK
+from advisor.advice.wording import noun, some_of
+from advisor.domain.clock import WEEK
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Accuracy, Episode, FindingKind, Plan, Role
 from advisor.domain.proposal import Proposal, State
@@ -14,6 +14,7 @@ from advisor.domain.units import count, format_duration
 from advisor.reports.digest.actions import time_full
 from advisor.reports.digest.content import Section, first_few, one_line
 from advisor.reports.digest.week import Records, Week
+from advisor.reports.phrases import format_hours, minutes_full
 
 CHANGES = (State.APPLIED, State.FAILED, State.ROLLED_BACK, Happening.NO_HELP)
 DRIFTS = (Happening.DRIFT, Happening.RIVAL)
@@ -22,6 +23,7 @@ _OUTCOMES = {
     State.APPLIED: "still being watched",
     State.VERIFIED: "worked",
     State.ENDED: "ended on time",
+    State.REPLACED: "since replaced",
     State.UNDOING: "being undone",
 }
 
@@ -65,20 +67,18 @@ def _starvation(week: Week) -> Section:
         lines = _lines("Not known, because the cluster's capacity is not.")
         return Section("starvation", "Starvation", lines, "minutes full", None, None)
     episodes = week.episodes()
-    now, before = _minutes_full(episodes), _minutes_full(week.episodes(1)) if week.has_last_week else None
+    now, before = minutes_full(episodes), minutes_full(week.episodes(1)) if week.has_last_week else None
     full = f"The cluster was full {time_full(episodes)}" if episodes else "The cluster was never full"
     if week.owner is not None:
-        full = f"Your tenants were part of {count(len(episodes), 'episode')}" + (f", for {length(now)}" if now else "")
+        full = f"Your tenants were part of {count(len(episodes), 'episode')}" + (
+            f", for {format_hours(now)}" if now else ""
+        )
     causes: dict[tuple[Resource, tuple[str, ...]], list[Episode]] = defaultdict(list)
     for episode in episodes:
         causes[episode.direction, episode.offenders].append(episode)
-    worst = sorted(causes.values(), key=lambda own: (-sum(e.starved_minutes for e in own), -_minutes_full(own)))
-    lines = _lines(f"{full}, {_against(now, before, length)}.", (_cause(week, own) for own in worst))
+    worst = sorted(causes.values(), key=lambda own: (-sum(e.starved_minutes for e in own), -minutes_full(own)))
+    lines = _lines(f"{full}, {_against(now, before, format_hours)}.", (_cause(week, own) for own in worst))
     return Section("starvation", "Starvation", lines, "minutes full", now, before)
-
-
-def _minutes_full(episodes: list[Episode]) -> float:
-    return sum((episode.end - episode.start) / MINUTE for episode in episodes)
 
 
 def _cause(week: Week, episodes: list[Episode]) -> str:
@@ -98,13 +98,13 @@ def _throttling(week: Week) -> Section:
     held = sorted((item for item in week.throttled.items() if item[1][0]), key=lambda item: -item[1][0])
     now, before = (sum(minutes[ago] for minutes in week.throttled.values()) for ago in (0, 1))
     known = before if week.has_last_week else None
-    total = f"{count(len(held), 'tenant')} throttled for {length(now)} in all" if held else "Nobody was throttled"
+    total = f"{count(len(held), 'tenant')} throttled for {format_hours(now)} in all" if held else "Nobody was throttled"
     details = []
     for tenant, (own, earlier) in held:
         job = ", a job" if week.plan.advice[tenant].role is Role.JOB else ""
-        change = f", {_against(own, earlier, length)}" if week.has_last_week else ""
-        details.append(f"{week.label(tenant)}{job}: {length(own)}{change}.")
-    lines = _lines(f"{total}, {_against(now, known, length)}.", details)
+        change = f", {_against(own, earlier, format_hours)}" if week.has_last_week else ""
+        details.append(f"{week.label(tenant)}{job}: {format_hours(own)}{change}.")
+    lines = _lines(f"{total}, {_against(now, known, format_hours)}.", details)
     return Section("throttling", "Throttling", lines, "tenant-minutes", now, known)
 
 
@@ -154,10 +154,11 @@ def _tenants_with(week: Week, kind: FindingKind, key: str, title: str, what: str
 
 
 def _capacity(week: Week) -> Section:
-    now, before = _weeks_left(week.plan), week.earlier and _weeks_left(week.earlier)
+    now, before = _weeks_left(week.plan), _weeks_left(week.earlier) if week.earlier else None
     headline = capacity_outlook(week.plan)
     if week.plan.capacity and week.earlier and week.earlier.capacity:
-        headline += f" Last week: {'no end in sight' if before is None else describe_weeks_left(before)}."
+        then = "that was not in sight" if before is None else f"it was to be {describe_weeks_left(before)}"
+        headline += " The same held last week." if now is None and before is None else f" Last week {then}."
     details = (
         f"{noun(resource).capitalize()}: {resource.show(capacity.rate)}, {capacity.basis}"
         + ("." if capacity.weeks_left is None else f"; {describe_weeks_left(capacity.weeks_left)}.")
@@ -171,8 +172,8 @@ def _weeks_left(plan: Plan) -> float | None:
 
 
 def _forecast(week: Week) -> Section:
-    accuracy, earlier = week.plan.accuracy, week.earlier and week.earlier.accuracy
-    now, before = accuracy and accuracy.p95_coverage, earlier and earlier.p95_coverage
+    accuracy = week.plan.accuracy
+    now, before = (p.accuracy.p95_coverage if p and p.accuracy else None for p in (week.plan, week.earlier))
     lines = _forecast_lines(accuracy, before) if accuracy else _lines("There is too little history to score it.")
     return Section("forecast", "Forecast accuracy", lines, "share of hours under the 95th percentile", now, before)
 

@@ -9,15 +9,16 @@ from operator import or_
 
 from advisor.domain.clock import DAY, EPOCH, MINUTE, WEEK
 from advisor.domain.errors import InputError
-from advisor.domain.journal import Entry, Happening
+from advisor.domain.journal import Entry, Happening, Pause
 from advisor.domain.plan import Episode, Finding, FindingKind, Plan
 from advisor.domain.progress import Progress
 from advisor.domain.proposal import OPEN, Proposal, State
 from advisor.planning.plans import compute_plan, current_plan
 from advisor.planning.subject import FileSubject, Subject
 from advisor.policy.schema import Policy
+from advisor.reports.phrases import label
 from advisor.store.database import Store
-from advisor.store.facts import Fact
+from advisor.store.facts import PAUSE, Fact
 
 _DAYS_KEPT = 10
 _TENANTS_AT_ONCE = 2500
@@ -29,6 +30,7 @@ class Records:
     """What only a database can tell."""
 
     now: datetime
+    pause: Pause | None
     entries: list[Entry]  # of the last two weeks
     proposals: dict[int, Proposal]  # the open ones, and those that the entries are about
 
@@ -64,8 +66,7 @@ class Week:
         return self.plan.end - self.plan.start >= 2 * WEEK - DAY
 
     def label(self, tenant: str) -> str:
-        advice = self.plan.advice.get(tenant)
-        return (advice and advice.name) or tenant
+        return label(self.plan, tenant)
 
     def findings(self, kind: FindingKind, plan: Plan | None = None) -> list[Finding]:
         return [
@@ -111,7 +112,7 @@ def gather(subject: Subject, policy: Policy, owner: str | None, progress: Progre
         plan,
         _earlier_plan(subject, policy, plan),
         _throttled_minutes(subject, plan, tenants),
-        store and _records(store, subject.now, None if owner is None else tenants),
+        _records(store, subject.now, None if owner is None else tenants) if store else None,
     )
 
 
@@ -164,4 +165,4 @@ def _records(store: Store, now: datetime, tenants: frozenset[str] | None) -> Rec
     if tenants is not None:
         entries = [entry for entry in entries if entry.tenant in tenants]
         proposals = {number: proposal for number, proposal in proposals.items() if proposal.tenant in tenants}
-    return Records(now, entries, proposals)
+    return Records(now, store.facts.get(PAUSE), entries, proposals)

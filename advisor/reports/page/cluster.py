@@ -1,4 +1,4 @@
-"""The cluster as a whole: usage against capacity, the hours of the week, and a day replayed under the plan."""
+"""The whole cluster: usage against capacity, the hours of the week, and its worst hours replayed under the plan."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
@@ -6,7 +6,7 @@ from datetime import datetime, timedelta, tzinfo
 import numpy as np
 
 from advisor.advice.profiles import wall_minutes
-from advisor.advice.wording import date, length, some_of
+from advisor.advice.wording import date, some_of
 from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK
 from advisor.domain.history import History
 from advisor.domain.plan import Episode, Plan
@@ -15,7 +15,8 @@ from advisor.domain.units import format_duration, format_rate
 from advisor.domain.window import DAYS
 from advisor.planning.whatif import WhatIf
 from advisor.reports.page.plots import Plot, Values
-from advisor.reports.page.story import Figure, label
+from advisor.reports.page.story import Figure
+from advisor.reports.phrases import format_hours, label
 
 NEARLY_FULL = 0.95  # of capacity
 SHADES = 8
@@ -36,7 +37,7 @@ class HeatMap:
 
 
 @dataclass(frozen=True, slots=True)
-class ReplayedDay:
+class Rerun:
     plot: Plot
     figures: list[Figure]  # over the whole history
 
@@ -92,11 +93,11 @@ def _against_capacity(
 ) -> Plot:
     capacity, title = plan.capacity.get(direction), direction.capitalize()
     if capacity is None:
-        return Plot(f"{title} (capacity unknown)", start, end, zone, 1.02 * peak)
+        return Plot(f"{title} (capacity unknown)", start, end, zone, 1.08 * peak)
     stated = f"{'Capacity' if capacity.low == capacity.high else 'Estimated capacity'} {format_rate(capacity.rate)}"
     if capacity.rate > _FURTHEST_CAPACITY * peak:
-        return Plot(f"{title} ({stated[0].lower()}{stated[1:]}, far above)", start, end, zone, 1.02 * peak)
-    plot = Plot(title, start, end, zone, max(1.02 * peak, 1.1 * capacity.rate))
+        return Plot(f"{title} ({stated[0].lower()}{stated[1:]}, far above)", start, end, zone, 1.08 * peak)
+    plot = Plot(title, start, end, zone, max(1.08 * peak, 1.12 * capacity.rate))
     plot.level(capacity.rate, stated)
     return plot
 
@@ -121,7 +122,8 @@ def heat_maps(history: History, plan: Plan, zone: tzinfo) -> list[HeatMap]:
     for direction, total in totals(history).items():
         peaks = np.full((hours.max() // 168 + 1, 168), np.nan)
         np.fmax.at(peaks.reshape(-1), hours, total)
-        typical = np.ma.median(np.ma.masked_invalid(peaks), axis=0).filled(np.nan)
+        known = np.count_nonzero(~np.isnan(peaks), axis=0)
+        typical = np.sort(peaks, axis=0)[np.maximum(known - 1, 0) // 2, np.arange(168)]  # NaN sorts last
         capacity = plan.capacity.get(direction)
         maps.append(_heat_map(direction, typical, NEARLY_FULL * capacity.rate if capacity else np.inf))
     return maps
@@ -145,40 +147,38 @@ def _heat_map(direction: Resource, typical: Values, full: float) -> HeatMap:
     return HeatMap(direction, days, format_rate(low), format_rate(high), bool((typical >= full).any()))
 
 
-def replayed_days(history: History, replayed: WhatIf, plan: Plan, zone: tzinfo) -> list[ReplayedDay]:
-    """The day around the worst episode of each direction that has one, or else the first direction's busiest day."""
+def reruns(history: History, replayed: WhatIf, plan: Plan, zone: tzinfo) -> list[Rerun]:
+    """Around the worst episode of each direction that has one, or else the first direction's busiest moment."""
     history = history.resampled(replayed.step) if history.step != replayed.step else history
     measured = {d: total for d, total in totals(history).items() if d in replayed.after}
     troubled = [d for d in measured if any(episode.direction is d for episode in plan.episodes)]
     return [
-        _replayed_day(history, d, measured[d], np.where(np.isnan(measured[d]), np.nan, replayed.after[d]), plan, zone)
+        _rerun(history, d, measured[d], np.where(np.isnan(measured[d]), np.nan, replayed.after[d]), plan, zone)
         for d in troubled or list(measured)[:1]
     ]
 
 
-def _replayed_day(
-    history: History, direction: Resource, before: Values, after: Values, plan: Plan, zone: tzinfo
-) -> ReplayedDay:
+def _rerun(history: History, direction: Resource, before: Values, after: Values, plan: Plan, zone: tzinfo) -> Rerun:
     episodes = (episode for episode in plan.episodes if episode.direction is direction and episode.end > history.start)
     worst = max(episodes, key=lambda episode: (episode.starved_minutes, episode.end - episode.start), default=None)
     moment = worst.start if worst else history.time(int(np.nanargmax(before)))
-    first = history.index(min(moment - 6 * HOUR, history.end - DAY))
-    day = slice(first, min(first + max(DAY // history.step, 1), history.steps))
-    peak = float(np.fmax.reduce(np.fmax(before[day], after[day]), initial=0))
-    plot = _against_capacity(direction, history.time(day.start), history.time(day.stop), peak, plan, zone)
+    shown = max(4 * (worst.end - worst.start) if worst else DAY, 8 * HOUR, 12 * history.step)
+    first = history.index(min(moment - shown / 4, history.end - shown))
+    steps = slice(first, min(first + shown // history.step, history.steps))
+    peak = float(np.fmax.reduce(np.fmax(before[steps], after[steps]), initial=0))
+    plot = _against_capacity(direction, history.time(steps.start), history.time(steps.stop), peak, plan, zone)
     plot.title += f", around its {'worst episode' if worst else 'busiest moment'} on {date(moment, zone)}"
-    plot.area("before", _middles(history)[day], before[day])
-    plot.line("before", _middles(history)[day], before[day])
-    plot.area("after", _middles(history)[day], after[day])
-    plot.line("after", _middles(history)[day], after[day])
+    for draw in (plot.area, plot.line):
+        draw("before", _middles(history)[steps], before[steps])
+        draw("after", _middles(history)[steps], after[steps])
     was, becomes = (format_rate(float(np.nanmax(total))) for total in (before, after))
     figures = [Figure(f"Highest {direction}", becomes, was=was)]
     if capacity := plan.capacity.get(direction):
         was, becomes = (_time_above(total, NEARLY_FULL * capacity.rate, history.step) for total in (before, after))
         figures.append(Figure(f"Time above {NEARLY_FULL:.0%} of {direction} capacity", becomes, was=was))
-    return ReplayedDay(plot, figures)
+    return Rerun(plot, figures)
 
 
 def _time_above(total: Values, rate: float, step: timedelta) -> str:
     steps = int((total >= rate).sum())
-    return length(steps * (step / MINUTE)) if steps else "none"
+    return format_hours(steps * (step / MINUTE)) if steps else "none"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from advisor.domain.units import format_rate
-from advisor.reports.charts import rate_ticks, time_ticks
+from advisor.reports.charts import LEAST_SCALE, rate_ticks, time_ticks
 from models.series import stretches
 
 WIDTH, HEIGHT = 2000, 1000  # of the box in which paths are drawn
@@ -38,7 +38,7 @@ class Plot:
 
     @property
     def rates(self) -> list[tuple[float, str]]:
-        return [(self._down(rate), format_rate(rate) if rate else "0") for rate in rate_ticks(self.highest)]
+        return [(self._down(rate), format_rate(rate) if rate else "0") for rate in rate_ticks(self._top)]
 
     @property
     def times(self) -> list[tuple[float, str]]:
@@ -70,7 +70,7 @@ class Plot:
 
     @property
     def _top(self) -> float:
-        return rate_ticks(self.highest)[-1]
+        return max(self.highest, LEAST_SCALE)
 
     def _across(self, seconds: float) -> float:
         return round(100 * (seconds - self.start.timestamp()) / (self.end - self.start).total_seconds(), 2)

@@ -1,7 +1,7 @@
 """Puts the page together."""
 
 from advisor.advice.wording import date
-from advisor.domain.clock import SECOND
+from advisor.domain.clock import DAY, SECOND
 from advisor.domain.plan import Plan
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.units import count, format_duration
@@ -10,8 +10,9 @@ from advisor.planning.subject import Subject
 from advisor.policy.schema import Policy
 from advisor.reports.page import cluster, tenants
 from advisor.reports.page.document import render_document
-from advisor.reports.page.story import Story, label
+from advisor.reports.page.story import Story
 from advisor.reports.page.traffic import read_traffic, replay_plan
+from advisor.reports.phrases import label
 
 _MOST_JOBS = 5
 
@@ -29,6 +30,7 @@ def render_page(subject: Subject, policy: Policy, progress: Progress = unwatched
         extent=f"{count(len(plan.advice), 'tenant')} over {format_duration(plan.end - plan.start)}",
         made_at=f"{plan.made_at.astimezone(zone):%Y-%m-%d %H:%M}",
         zone=str(zone),
+        age=format_duration(age) if (age := subject.now - plan.end) > DAY else None,
         plan=plan,
         story=story,
         **(_evidence(subject, policy, story) if plan.advice else {}),
@@ -46,11 +48,12 @@ def _evidence(subject: Subject, policy: Policy, story: Story) -> dict[str, objec
         "legend": [(label(plan, tenant), colour) for tenant, colour in reversed(colours.items())],
         "stacks": cluster.stacks(history, plan, colours, zone),
         "heat_maps": cluster.heat_maps(history, plan, zone),
-        "replayed_days": cluster.replayed_days(history, replayed, plan, zone),
+        "reruns": cluster.reruns(history, replayed, plan, zone),
         "merged": traffic.merged,
         "jobs": _capped_jobs(plan, order),
         "close_ups": tenants.close_ups(history, plan, order, zone),
         "directions": list(totals),
+        "any_throttled": any(advice.throttled_minutes for advice in plan.advice.values()),
         "rows": tenants.table(story, order, list(totals), traffic.trends),
     }
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import timedelta, tzinfo
+from datetime import tzinfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,8 @@ from advisor.advice.growth import describe_weeks_left
 from advisor.advice.wording import date, some_of
 from advisor.domain.plan import Advice, Finding, FindingKind, Plan, Standing
 from advisor.domain.quota import Resource
-from advisor.domain.units import count, format_duration, format_rate
+from advisor.domain.units import count, format_rate
+from advisor.reports.phrases import clipped, format_hours, label, minutes_full
 from advisor.reports.plan import tell
 
 KINDS = {  # the name and the tone of each
@@ -44,7 +45,8 @@ class Card:
     finding: Finding
     kind: str
     tone: str
-    remedy: str
+    action: str  # empty where the finding needs no more said
+    effect: str
     is_done: bool
 
 
@@ -53,6 +55,11 @@ class Story:
     plan: Plan
     standing: Standing
     zone: tzinfo
+
+    @property
+    def knows_quotas(self) -> bool:
+        """Files do not say which quotas are in force."""
+        return bool(self.standing.quotas)
 
     @property
     def headline(self) -> str:
@@ -79,17 +86,21 @@ class Story:
     def figures(self, totals: Mapping[Resource, NDArray[np.floating]]) -> Iterator[Figure]:
         plan, replay = self.plan, self.plan.replay
         if plan.episodes:
-            full = sum((episode.end - episode.start for episode in plan.episodes), timedelta(0))
-            yield Figure("Cluster full", format_duration(full), f"in {count(len(plan.episodes), 'episode')}")
+            full = format_hours(minutes_full(plan.episodes))
+            yield Figure("Cluster full", full, f"in {count(len(plan.episodes), 'episode')}")
         if replay and (replay.starved_before or replay.starved_after):
             was, becomes = f"{replay.starved_before:,.0f}", f"{replay.starved_after:,.0f}"
-            yield Figure("Starved minutes", becomes, "today's quotas, then the plan's", was)
+            yield Figure("Starved minutes", becomes, "now, and under the plan", was)
         peaks = {direction: float(np.nanmax(total)) for direction, total in totals.items()}
         shares = {d: peaks[d] / plan.capacity[d].rate for d in peaks if d in plan.capacity}
         for direction in [max(shares, key=shares.__getitem__)] if shares and plan.episodes else peaks:
             yield self._peak(direction, peaks[direction])
         changes = sum(map(self.would_change, plan.advice.values()))
-        yield Figure("Quotas to change", f"{changes:,}", f"of {count(len(plan.advice), 'tenant')}")
+        yield Figure(
+            "Quotas to change" if self.knows_quotas else "Quotas advised",
+            f"{changes:,}",
+            f"among {count(len(plan.advice), 'tenant')}",
+        )
 
     def cards(self) -> tuple[list[Card], dict[str, list[Finding]]]:
         """The most important findings of each kind, and by kind the rest."""
@@ -112,10 +123,13 @@ class Story:
         kind, tone = KINDS[finding.kind]
         if finding.principal and self._is_dealt_with(finding):
             since = date(self.standing.changed[finding.principal], self.zone)
-            return Card(
-                finding, kind, "good", f"Since {since} it has {self.standing.targets[finding.principal]}.", True
-            )
-        return Card(finding, kind, tone, tell(finding, self.plan).removeprefix(finding.summary).strip(), False)
+            action = f"It now has {self.standing.targets[finding.principal]}."
+            return Card(finding, kind, "good", action, f"In force since {since}.", True)
+        action, _, effect = tell(finding, self.plan).removeprefix(finding.summary).strip().partition(": ")
+        advice = self.plan.advice.get(finding.principal or "")
+        if effect and advice and advice.replay and finding.kind is not FindingKind.NOISY_TENANT:
+            effect = f"in the replay {advice.replay.outcome}."  # the whole cluster's figures are not this quota's doing
+        return Card(finding, kind, tone, f"{action.removesuffix('.')}." if action else "", _raised(effect), False)
 
     def _is_dealt_with(self, finding: Finding) -> bool:
         """Whether a change of ours is in force, and the trouble has not come back."""
@@ -139,10 +153,8 @@ class Story:
 
     def _who(self, findings: list[Finding]) -> str:
         names = dict.fromkeys(label(self.plan, finding.principal or "") for finding in findings)
-        most = _LONGEST_IN_HEADLINE
-        return some_of([name if len(name) <= most else f"{name[: most - 1]}…" for name in names])
+        return some_of([clipped(name, _LONGEST_IN_HEADLINE) for name in names])
 
 
-def label(plan: Plan, tenant: str) -> str:
-    advice = plan.advice.get(tenant)
-    return (advice and advice.name) or tenant
+def _raised(sentence: str) -> str:
+    return sentence[:1].upper() + sentence[1:]

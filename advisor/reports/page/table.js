@@ -29,7 +29,7 @@ function trendBars(digits) {
 
 function toggleReason(row, tenant) {
   if (row.classList.toggle("open")) {
-    const cell = Object.assign(element("td", "", tenant.why, " "), { colSpan: row.cells.length });
+    const cell = Object.assign(element("td", "", tenant.why, " "), { colSpan: row.querySelectorAll("td:not([hidden])").length });
     const closeUp = document.getElementById(`tenant-${tenant.rank}`);
     if (closeUp) {
       const link = Object.assign(element("a", "", "See its charts."), { href: `#${closeUp.id}` });
@@ -51,10 +51,13 @@ function drawRow(tenant, headers) {
     element("td", "", name, about),
     element("td", "trend", trendBars(tenant.trend)),
     ...tenant.figures.map(([text]) => element("td", "number", text)),
-    element("td", "muted", tenant.now[0]),
-    element("td", tenant.changes ? "changes" : "muted", tenant.advised[0]),
+    element("td", "quota-now muted", tenant.now[0]),
+    element("td", `advised ${tenant.changes ? "changes" : "muted"}`, tenant.advised[0]),
   );
-  headers.forEach((header, column) => (row.cells[column].dataset.label = header.textContent));
+  headers.forEach((header, column) => {
+    row.cells[column].dataset.label = header.textContent;
+    row.cells[column].hidden = header.hidden;
+  });
   name.addEventListener("click", () => toggleReason(row, tenant));
   return row;
 }

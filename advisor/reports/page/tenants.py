@@ -6,7 +6,6 @@ from datetime import tzinfo
 
 import numpy as np
 
-from advisor.advice.wording import length
 from advisor.domain.clock import WEEK
 from advisor.domain.history import Floats, History
 from advisor.domain.plan import Advice, Plan, Role
@@ -15,9 +14,11 @@ from advisor.domain.tenant import printable
 from advisor.domain.units import format_rate
 from advisor.reports.charts import Course, courses
 from advisor.reports.page.plots import Plot
-from advisor.reports.page.story import KINDS, Story, label
+from advisor.reports.page.story import KINDS, Story
+from advisor.reports.phrases import format_hours, label
 
 _MOST_CLOSE_UPS = 24
+_LARGEST_SHOWN = 6  # besides those that findings name
 _MOST_REPLAYED = 200
 _TREND_LEVELS = "0123456789"
 
@@ -31,15 +32,19 @@ class CloseUp:
     reasons: dict[str, list[str]]  # by stage
 
 
-def size(advice: Advice) -> float:
+def _size(advice: Advice) -> float:
     return (advice.peak.ingress or 0) + (advice.peak.egress or 0)
 
 
 def ranked(plan: Plan) -> list[str]:
     """Those that the first findings name, then the rest by size."""
-    named = [finding.principal for finding in plan.findings if finding.principal in plan.advice]
-    by_size = sorted(plan.advice, key=lambda tenant: -size(plan.advice[tenant]))
-    return list(dict.fromkeys([*filter(None, named[: _MOST_CLOSE_UPS * 3 // 4]), *by_size]))
+    by_size = sorted(plan.advice, key=lambda tenant: -_size(plan.advice[tenant]))
+    return list(dict.fromkeys([*_named(plan), *by_size]))
+
+
+def _named(plan: Plan) -> list[str]:
+    named = dict.fromkeys(f.principal for f in plan.findings if f.principal and f.principal in plan.advice)
+    return list(named)[: _MOST_CLOSE_UPS - _LARGEST_SHOWN]
 
 
 def worth_replaying(plan: Plan, order: list[str]) -> list[str]:
@@ -52,7 +57,7 @@ def worth_replaying(plan: Plan, order: list[str]) -> list[str]:
 def close_ups(history: History, plan: Plan, order: list[str], zone: tzinfo) -> list[CloseUp]:
     recent, badges = history.between(history.end - 2 * WEEK, history.end), _badges(plan)
     shown = []
-    for tenant in order[:_MOST_CLOSE_UPS]:
+    for tenant in order[: len(_named(plan)) + _LARGEST_SHOWN]:
         advice, reasons = plan.advice[tenant], defaultdict(list)
         for reason in advice.reasons:
             reasons[reason.stage].append(reason.text)
@@ -62,7 +67,7 @@ def close_ups(history: History, plan: Plan, order: list[str], zone: tzinfo) -> l
 
 
 def _plot(course: Course, advice: Advice, zone: tzinfo) -> Plot:
-    plot = Plot(course.direction.capitalize(), course.start, course.end, zone, 1.05 * course.highest)
+    plot = Plot(course.direction.capitalize(), course.start, course.end, zone, course.highest)
     if len(course.ahead):
         plot.shade("future", course.now, course.end)
         plot.area("forecast", course.ahead, course.p99, floor=course.p50)
@@ -102,7 +107,7 @@ def table(story: Story, order: list[str], directions: list[Resource], trends: di
                 advice.role,
                 badges.get(tenant, []),
                 _trend(trends[tenant]),
-                [*peaks, [length(minutes) if minutes else "", round(minutes)]],
+                [*peaks, [format_hours(minutes) if minutes else "", round(minutes)]],
                 [str(advice.current), round(min(advice.current.limit(directions[0]), 2**53))],
                 [target.tier or _cap(advice), round(min(target.quota.limit(directions[0]), 2**53))],
                 story.would_change(advice),

@@ -1,0 +1,35 @@
+"""Words and sums that the page, the digest and the charts share."""
+
+from collections.abc import Iterable
+
+from advisor.advice.wording import length
+from advisor.domain.clock import EPOCH, MINUTE
+from advisor.domain.plan import Episode, Plan
+from advisor.domain.tenant import printable
+from advisor.domain.units import count
+
+
+def label(plan: Plan, tenant: str) -> str:
+    advice = plan.advice.get(tenant)
+    return (advice and advice.name) or tenant
+
+
+def clipped(text: str, most: int) -> str:
+    """One printable line of at most this many characters."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def format_hours(minutes: float) -> str:
+    """Never in days: these are sums of short stretches, and are set against each other."""
+    return length(minutes) if minutes < 120 else count(round(minutes / 60), "hour")
+
+
+def minutes_full(episodes: Iterable[Episode]) -> float:
+    """Time in which both directions were full counts once."""
+    minutes, reached = 0.0, EPOCH
+    for episode in sorted(episodes, key=lambda episode: episode.start):
+        if episode.end > reached:
+            minutes += (episode.end - max(episode.start, reached)) / MINUTE
+            reached = episode.end
+    return minutes
