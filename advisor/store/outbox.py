@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any
 from uuid import uuid4
 
+from advisor.domain.errors import InputError
 from advisor.store.codec import decode, encode
 
 
@@ -81,9 +82,10 @@ class Outbox:
         self._connection.executemany("UPDATE outbox SET due = coalesce(due, ?) WHERE id = ?", rows)
 
     def get(self, number: int) -> Message:
-        return decode(
-            Message, self._connection.execute("SELECT body FROM outbox WHERE id = ?", (number,)).fetchone()[0]
-        )
+        row = self._connection.execute("SELECT body FROM outbox WHERE id = ?", (number,)).fetchone()
+        if row is None:
+            raise InputError("That message is not in this cluster's database.")
+        return decode(Message, row[0])
 
     def due(self, now: datetime) -> list[Message]:
         """Oldest first."""

@@ -1,0 +1,113 @@
+"""What each button does. A click only records a decision; the daemon carries it out, and the message follows."""
+
+import json
+from typing import Any
+
+from advisor.changes import decisions
+from advisor.changes.decisions import Refused
+from advisor.domain.clock import DAY
+from advisor.domain.proposal import Proposal, State
+from advisor.slack.api import SlackApi
+from advisor.slack.buttons import Action, message_for, proposal_for, proposal_value
+from advisor.slack.caller import Caller
+from advisor.slack.cards import shown_name, title
+from advisor.slack.contents import card_of, proposals_in
+from advisor.slack.groups import routine
+from advisor.slack.markup import code, label, section
+from advisor.store.outbox import Kind, Message, Outbox
+
+_REASON = "reason"
+_LONGEST_REASON = 300
+
+
+def click(caller: Caller, payload: dict[str, Any]) -> None:
+    pressed = payload["actions"][0]
+    action, value = pressed.get("action_id"), str(pressed.get("value"))
+    if action not in tuple(Action):
+        raise Refused("This release has no such button, so nothing was changed.")
+    if action == Action.DETAILS:
+        _show_details(caller, proposal_for(caller.store, value))
+        return
+    caller.must_be_approver()
+    if action == Action.APPROVE_ROUTINE:
+        _approve_routine(caller, message_for(Outbox(caller.store.connection), value))
+        return
+    proposal = proposal_for(caller.store, value)
+    is_private = bool(payload["container"].get("is_ephemeral"))
+    store, number, actor, now = caller.store, proposal.id, caller.actor, caller.clock.now()
+    match action:
+        case Action.REJECT:
+            _ask_for_reason(caller, proposal, payload["trigger_id"], is_private)
+            return
+        case Action.APPROVE:
+            proposal = decisions.approve(store, number, actor, now)
+        case Action.APPROVE_FOR_A_DAY:
+            proposal = decisions.approve(store, number, actor, now, lasts=DAY)
+        case Action.SNOOZE:
+            proposal = decisions.snooze(store, number, actor, now, DAY)
+        case Action.UNDO:
+            proposal = decisions.roll_back(store, number, actor, now)
+    if is_private:
+        _show_result(caller, proposal)
+
+
+def form_of(payload: dict[str, Any]) -> dict[str, Any]:
+    """What the form for a rejection remembers of the click that opened it."""
+    form: dict[str, Any] = json.loads(payload["view"]["private_metadata"])
+    return form
+
+
+def submit_reason(caller: Caller, payload: dict[str, Any]) -> None:
+    caller.must_be_approver()
+    form = form_of(payload)
+    reason = payload["view"]["state"]["values"][_REASON][_REASON].get("value") or ""
+    number = proposal_for(caller.store, form["value"]).id
+    proposal = decisions.reject(caller.store, number, caller.actor, caller.clock.now(), " ".join(reason.split()))
+    if form["is_private"]:
+        _show_result(caller, proposal)
+
+
+def _ask_for_reason(caller: Caller, proposal: Proposal, trigger: str, is_private: bool) -> None:
+    if proposal.state is not State.PENDING:
+        raise Refused(f"Proposal {proposal.id} is already {proposal.state.label}.")
+    form = {"value": proposal_value(proposal), "response_url": caller.response_url, "is_private": is_private}
+    field = {"type": "plain_text_input", "action_id": _REASON, "max_length": _LONGEST_REASON, "focus_on_load": True}
+    hint = label("It will not be proposed again unless the facts change.")
+    view = {
+        "type": "modal",
+        "title": label("Reject the proposal"),
+        "submit": label("Reject"),
+        "close": label("Cancel"),
+        "private_metadata": json.dumps(form),
+        "blocks": [
+            section(title(proposal, code(shown_name(proposal)))),
+            {"type": "input", "block_id": _REASON, "label": label("Why?"), "element": field, "hint": hint},
+        ],
+    }
+    SlackApi(caller.section).open_form(trigger, view)
+
+
+def _show_result(caller: Caller, proposal: Proposal) -> None:
+    """The outbox cannot edit a message that only one person sees."""
+    caller.tell(card_of(caller.store, caller.policy, proposal, caller.clock.now()), replace=True)
+
+
+def _show_details(caller: Caller, proposal: Proposal) -> None:
+    """Puts the whole card and its chart in the group's thread, where anyone may read them."""
+    outbox, now = Outbox(caller.store.connection), caller.clock.now()
+    with caller.store.transaction():
+        messages = outbox.showing([proposal.id])
+        if not messages or any(message.kind is Kind.DETAIL for message in messages):
+            raise Refused(f"Proposal {proposal.id} is already in this message's thread.")
+        for kind in (Kind.DETAIL, Kind.CHART):
+            outbox.add(Message(kind, now, parent=messages[0].id), [proposal.id])
+
+
+def _approve_routine(caller: Caller, message: Message) -> None:
+    with caller.store.transaction():
+        now = caller.clock.now()
+        proposals = routine(proposals_in(caller.store, message), now)
+        if not proposals:
+            raise Refused("The routine proposals have all been decided.")
+        for proposal in proposals:
+            decisions.approve(caller.store, proposal.id, caller.actor, now)
