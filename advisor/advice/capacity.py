@@ -65,14 +65,14 @@ def pressures(history: History, policy: Policy | None, standing: Standing) -> di
     brokers = {resource: _hot_broker(history, resource, totals[resource], standing) for resource in resources}
     levels = {resource: level for resource, (level, _) in brokers.items()}
     stated = {resource: _stated(resource, policy, standing) for resource in resources}
-    signs = _signs_of_strain(history, policy)
+    signs = signs_of_strain(history, policy)
     strained = np.any([np.zeros(history.steps, bool), *signs.values()], axis=0) & counted
     causes = _causes(history, levels, stated, strained)
 
     found = {}
     for resource, (level, skew) in brokers.items():
         limit = stated[resource] or _ceiling(history, resource, totals[resource])
-        full = _at_limit(history.usage[resource], level, limit.rate) if limit else np.zeros(history.steps, bool)
+        full = at_limit(history.usage[resource], level, limit.rate) if limit else np.zeros(history.steps, bool)
         if cause := causes.get(resource):
             full |= strained & (level >= cause.strained)
         capacity = _capacity(level, history.signals.get(Signal.LOAD), cause, limit)
@@ -81,7 +81,7 @@ def pressures(history: History, policy: Policy | None, standing: Standing) -> di
     return found
 
 
-def _at_limit(usage: Usage, level: Numbers, limit: float) -> Flags:
+def at_limit(usage: Usage, level: Numbers, limit: float) -> Flags:
     """A cap is meant to take the cluster close to its limit, so where caps set the total it must come closer."""
     near = np.flatnonzero(level >= FULL * limit)
     full = np.zeros(len(level), bool)
@@ -127,7 +127,7 @@ def _move_together(level: Numbers, load: Numbers) -> bool:
     return bool(level[known].std() * load[known].std() > 0 and np.corrcoef(level[known], load[known])[0, 1] >= 0.7)
 
 
-def _signs_of_strain(history: History, policy: Policy | None) -> dict[str, Flags]:
+def signs_of_strain(history: History, policy: Policy | None) -> dict[str, Flags]:
     signs = {"the platform throttled tenants for the cluster's sake": flagged(history, Signal.CLUSTER_THROTTLED)}
     if Signal.LOAD in history.signals:
         signs[f"load was over {HIGH_LOAD:.0%}"] = history.signals[Signal.LOAD] > HIGH_LOAD
