@@ -1,5 +1,6 @@
 """What the cluster can carry, and when it was full."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -127,13 +128,16 @@ def _move_together(level: Numbers, load: Numbers) -> bool:
     return bool(level[known].std() * load[known].std() > 0 and np.corrcoef(level[known], load[known])[0, 1] >= 0.7)
 
 
-def signs_of_strain(history: History, policy: Policy | None) -> dict[str, Flags]:
+def signs_of_strain(
+    history: History, policy: Policy | None, earlier: Mapping[str, Numbers] | None = None
+) -> dict[str, Flags]:
+    """`earlier` has older values of the delay signals, for a history too short to show what is usual."""
     signs = {"the platform throttled tenants for the cluster's sake": flagged(history, Signal.CLUSTER_THROTTLED)}
     if Signal.LOAD in history.signals:
         signs[f"load was over {HIGH_LOAD:.0%}"] = history.signals[Signal.LOAD] > HIGH_LOAD
     for signal, label in ((Signal.QUEUE_MS, "requests queued for"), (Signal.CANARY_MS, "the canary took")):
         if signal in history.signals and np.isfinite(delay := history.signals[signal]).any():
-            slow = max(4 * float(np.nanquantile(delay, 0.25)), 50)
+            slow = max(4 * float(np.nanquantile(np.append(delay, (earlier or {}).get(signal, ())), 0.25)), 50)
             signs[f"{label} over {slow:.0f} ms"] = delay > slow
     if hurt := harmed(history, policy):
         signs["a tenant's own harm query was over its threshold"] = np.any(list(hurt.values()), axis=0)
