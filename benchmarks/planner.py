@@ -38,7 +38,7 @@ def traffic(tenants: int, days: np.ndarray, capacity: float) -> Usage:
             throttled[row] = mean[row] > 0.9 * size
             mean[row] = np.minimum(mean[row], 0.9 * size)
     mean[0] = 1.5 * capacity * (abs(24 * (days % 1) - 3) < 1)
-    mean *= np.minimum(1, capacity / mean.sum(axis=0))
+    mean *= capacity / np.maximum(mean.sum(axis=0), capacity)
     return Usage(mean, mean * np.float32(1.1), throttled, np.full(mean.shape, 1 / 6, np.float16))
 
 

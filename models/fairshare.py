@@ -33,8 +33,7 @@ class Claim:
 
     @property
     def has_windows(self) -> bool:
-        """With no single start time, it takes many runs to show which hours matter."""
-        return self.windows and (self.job.is_scheduled or len(self.job.starts) >= 5)
+        return self.windows and len(self.job.starts) > 1
 
     @property
     def opens(self) -> int:
@@ -88,7 +87,7 @@ def share_out(free: Numbers, claims: list[Claim]) -> list[Share]:
     wanted = np.minimum(skew * [claim.wanted for claim in claims], free.max())[:, None]
     volume = skew * [claim.job.volume for claim in claims]
     largest = skew * [1.1 * np.quantile(claim.job.volumes, 0.95) for claim in claims]
-    allowed = np.array([60 * claim.due if claim.due else np.inf for claim in claims])
+    allowed = np.array([60 * max(c.due - c.job.drifts.max(), 1) if c.due else np.inf for c in claims])
     has_windows = np.array([claim.has_windows for claim in claims])[:, None]
     # Rates in proportion to the root of volume give the least total running time.
     weight = np.sqrt(volume) * [claim.priority for claim in claims]
@@ -105,7 +104,7 @@ def share_out(free: Numbers, claims: list[Claim]) -> list[Share]:
         reach = np.where(active, rates, np.clip(rooms, base[:, None], most))
         lengths = np.array([claim.length(reach[row], largest[row]) for row, claim in enumerate(claims)])
         # A job that would be late gets more, unless it would be late even with the cluster to itself.
-        lateness = np.clip(lengths * _SLOT_SECONDS / allowed, 1, 2)
+        lateness = np.clip((lengths + 0.5) * _SLOT_SECONDS / allowed, 1, 2)
         weight = weight * np.where(volume / wanted[:, 0] < allowed, lateness, 1)
 
     shares = []
@@ -156,10 +155,14 @@ def _windows(claim: Claim, starts: Numbers, ceiling: Numbers, base: float) -> Nu
     soonest = ends(ceiling)
     running = ((edges[1:, None, None] > starts) & (edges[:-1, None, None] < soonest)).mean(axis=(1, 2))
     rates = np.full(len(ceiling), base)
+    # With a deadline to meet, it gives up time only if it has that time to spare.
+    spare = np.inf if claim.due is None else max(claim.due / SLOT_MINUTES / 1.2 - (soonest - starts).max(), 0)
+    good_enough = min(_NEARLY * np.mean(soonest - starts), np.mean(soonest - starts) + spare)
     for steps in _staircases(ceiling, running + 0.01):
-        if np.mean(ends(rates) - starts) <= _NEARLY * np.mean(soonest - starts):
+        if np.mean(ends(rates) - starts) <= good_enough:
             break
-        rates = np.where(steps >= _WORTH_A_WINDOW * base, steps, base)
+        is_used = claim.job.is_scheduled or np.isin(steps, steps[running > 0])
+        rates = np.where(is_used & (steps >= _WORTH_A_WINDOW * base), steps, base)
     return rates
 
 

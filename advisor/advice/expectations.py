@@ -26,9 +26,12 @@ class Expectation:
 
 def expect(found: Survey, profile: Profile) -> Expectation:
     history, start = found.history, found.hourly_start(profile.demand.resource)
-    ahead = outlook(profile.hourly, start, history.tenants, history.names, found.policy, HORIZON)
+    without_one_offs = np.minimum(profile.hourly, profile.peak[:, None].astype(np.float32))
+    ahead = outlook(without_one_offs, start, history.tenants, history.names, found.policy, HORIZON)
     forecast = np.fmax.reduce(ahead.quantiles[:, :, P90] / ahead.surge, axis=1, initial=0)
     peak = np.clip(forecast, profile.peak, _FURTHEST * profile.peak)
+    jobs = list(profile.jobs)
+    peak[jobs] = profile.peak[jobs]  # more work makes a job longer, not faster
     return Expectation(ahead, forecast, peak, ahead.surge.max(axis=1), _growth(profile, ahead))
 
 

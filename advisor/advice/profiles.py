@@ -104,7 +104,8 @@ def survey(
     for demand in estimate_demand(history, policy, standing):
         found.profiles[demand.resource] = _profile(found, demand, (earlier or {}).get(demand.resource))
     # Peaks and shares have given what they can, and are over half of the memory.
-    usage = {**history.usage, **{resource: profile.demand.usage for resource, profile in found.profiles.items()}}
+    usage = dict(history.usage)
+    usage.update((resource, profile.demand.usage) for resource, profile in found.profiles.items())
     return replace(found, history=replace(history, usage=usage))
 
 

@@ -34,7 +34,8 @@ def run(tmp_path_factory):
 def test_plan_leads_with_who_starves_whom_and_the_cure(run, folder):
     first = run("plan").out.splitlines()[0]
     assert re.fullmatch(
-        r"etl fills ingress from 02:\d0 to 04:\d0 on 14 of 14 nights\. \w+ and 5 others fall up to \d+ minutes behind\. "
+        r"etl fills ingress from 02:\d0 to 04:\d0 on 14 of 14 nights\. "
+        r"\w+ and 5 others fall up to \d+ minutes behind\. "
         r"Cap it at \d+ MB/s, and \d+ MB/s from 01:\d0 to .*: replayed on the last 14 days, starved minutes go from "
         r"[\d,]+ to 0, and the job ends at 05:\d0, not 04:\d0 \(due 06:00\)\.",
         first,

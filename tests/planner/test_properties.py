@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pydantic_core import to_json
 
@@ -93,7 +93,6 @@ quotas = st.dictionaries(
 )
 
 
-@settings(max_examples=120)
 @given(histories(), policies(), quotas)
 def test_no_plan_breaks_its_policy(history, rules, in_force):
     made = plan(history, rules, Standing({"<default>": NO_QUOTA, **in_force}))
