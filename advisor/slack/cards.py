@@ -46,9 +46,10 @@ def card(proposal: Proposal, entries: Sequence[Entry], policy: Policy, now: date
         blocks += [section(*_outcome(proposal, entries, policy))]
         blocks += [actions(undo_button(proposal))] if proposal.state in IN_FORCE else []
     blocks.append(context(f"Proposal {proposal.id} on {prose(cluster, 80)}", *_small_print(proposal)))
-    state = "" if is_pending else f"{proposal.state.label.capitalize()}{' automatically' * is_news}: "
-    headline = f"{lead}{state}{title(proposal, plain(shown_name(proposal), 80))} on {plain(cluster, 80)}{'?' if is_pending else '.'}"
-    return Content(f"{headline} {plain(why(proposal, 1))}" if proposal.victims else headline, blocks)
+    state = f"{proposal.state.label.capitalize()}{' automatically' * is_news}: "
+    headline = f"{title(proposal, plain(shown_name(proposal), 80))} on {plain(cluster, 80)}"
+    text = f"{lead}{headline}?" if is_pending else f"{state}{headline}."
+    return Content(f"{text} {plain(why(proposal, 1))}" if proposal.victims else text, blocks)
 
 
 def shown_name(proposal: Proposal) -> str:

@@ -1,5 +1,6 @@
 """Keeps a Socket Mode connection, over which Slack sends clicks and commands."""
 
+import select
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -21,8 +22,14 @@ class Listener:
 
     @property
     def is_connected(self) -> bool:
+        """The SDK spins on a socket that the other end has closed, and takes half a minute to notice."""
         client = self._client
-        return client is not None and client.is_connected()
+        socket = client.current_session.sock if client and client.current_session else None
+        if socket is None or (number := socket.fileno()) < 0:
+            return False
+        hang_ups = select.poll()
+        hang_ups.register(number, getattr(select, "POLLRDHUP", select.POLLHUP))
+        return not hang_ups.poll(0)
 
     def keep(self, section: SlackSection) -> None:
         """Connects, unless it is connected with these settings. Raises an AdvisorError if it cannot."""
