@@ -6,7 +6,7 @@ import numpy as np
 
 from advisor.advice.capacity import harmed
 from advisor.advice.profiles import Profile, Survey
-from advisor.advice.wording import date, describe_job, length, noun, some_of, weekdays
+from advisor.advice.wording import date, length, noun, some_of, weekdays
 from advisor.domain.history import broker_traffic
 from advisor.domain.plan import Episode, Finding, FindingKind
 from advisor.domain.tenant import is_shared
@@ -112,11 +112,12 @@ def _noisy_tenant(found: Survey, profile: Profile, row: int, harms: dict[Crowd, 
         summary += " Many applications share this principal: give each its own, so that a cap holds only the noisy one."
 
     sent = float(zeroed(demand.usage.mean[row, steps]).mean())
+    usual = float(demand.usual[row])
+    otherwise = f"stays under {resource.show(usual)}" if usual > sent / 1000 else "is idle"
     evidence = [
         f"While the cluster was full it took {resource.show(sent)}, "
         f"{sent / np.nanmean(demand.pressure.total[steps]):.0%} of the total; "
-        f"at other times it stays under {resource.show(float(demand.usual[row]))}.",
-        *([f"It is {describe_job(profile.jobs[row], found.step_minutes)}."] if row in profile.jobs else []),
+        f"at other times it {otherwise}.",
         *_evidence(found, profile, crowds),
     ]
     return Finding(

@@ -1,5 +1,6 @@
 """Demand: what would have been served with no quota and no contention."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -63,7 +64,8 @@ def estimate_demand(history: History, policy: Policy | None, standing: Standing)
             rates[:, recovering] = np.nan
             _undo_quotas(rates, usage, usual, steps_per_hour)
             _undo_shortage(rates, pressure, crowds, steps_per_hour)
-            _undo_surges(rates, usage, usual, crowds, steps_per_hour)
+            _undo_starvation(rates, usual, crowds, steps_per_hour)
+            _undo_squeeze(rates, usage, usual, pressure, crowds)
         hourly = hourly_peaks(rates, usage.mean, usage.peak, edges).astype(np.float32, copy=False)
         hourly[:, np.logical_or.reduceat(recovering, edges)] = np.nan
         yield Demand(resource, Usage.of(usage.mean, usage.throttled), pressure, usual, crowds, rates, hourly)
@@ -87,24 +89,22 @@ def _undo_quotas(rates: Numbers, usage: Usage, usual: Numbers, steps_per_hour: f
             continue
         free_speed = float(np.max(served, where=~throttled & (served > 0), initial=0))
         speed = free_speed if free_speed > 1.05 * quota else UNSEEN * quota
-        rates[row] = hurry(served, usual[row], np.where(throttled, np.maximum(speed / np.fmax(served, 1), 1), 1))
+        rates[row] = _at_speed(served, usual[row], speed, throttled)
 
 
 def _undo_shortage(rates: Numbers, pressure: Pressure, crowds: list[Crowd], steps_per_hour: float) -> None:
     """Where nobody surged, all were held back alike, so the total is repaired and each keeps its part of it."""
-    capacity = pressure.capacity
     short = np.zeros(rates.shape[1], bool)
     for crowd in crowds:
         short[crowd.start : crowd.end] = crowd.is_shortage
     short &= pressure.total > 0
-    # A total that passes capacity with ease was not held back.
-    if capacity and short.any() and abs(np.quantile(pressure.total[short], 0.9) / capacity.rate - 1) < 0.05:
+    if short.any() and _is_at_ceiling(pressure, short):
         wanted = unthrottle(pressure.total, short, steps_per_hour)
         rates *= np.divide(wanted, pressure.total, out=np.ones_like(wanted), where=pressure.total > 0)
 
 
-def _undo_surges(rates: Numbers, usage: Usage, usual: Numbers, crowds: list[Crowd], steps_per_hour: float) -> None:
-    """Victims get back their dip and lose their catch-up. Offenders were slowed as much, and get back their speed."""
+def _undo_starvation(rates: Numbers, usual: Numbers, crowds: list[Crowd], steps_per_hour: float) -> None:
+    """Victims get back their dip and lose their catch-up."""
     surges = [crowd for crowd in crowds if len(crowd.offenders)]
     if not surges:
         return
@@ -119,15 +119,33 @@ def _undo_surges(rates: Numbers, usage: Usage, usual: Numbers, crowds: list[Crow
         rates[rows, steps] = unstarve(rates[rows], usual[rows], starts, ends, steps_per_hour)
     rates[offenders] = untouched
 
-    speedups = {row: np.ones(rates.shape[1]) for row in offenders}
+
+def _undo_squeeze(rates: Numbers, usage: Usage, usual: Numbers, pressure: Pressure, crowds: list[Crowd]) -> None:
+    """Offenders were slowed as much as their victims, and get back their speed."""
+    surges = [crowd for crowd in crowds if len(crowd.offenders)]
+    offenders = list({row for crowd in surges for row in crowd.offenders})
+    speeds: dict[int, list[float]] = defaultdict(list)
+    squeezed: dict[int, Flags] = defaultdict(lambda: np.zeros(rates.shape[1], bool))
     for crowd in surges:
         during = slice(crowd.start, crowd.end)
-        wanted, served = (
-            zeroed(np.delete(values[:, during], offenders, axis=0)).sum() for values in (rates, usage.mean)
-        )
-        if 0 < served < 0.97 * wanted:
+        wanted, served = (zeroed(np.delete(values[:, during], offenders, 0)).sum() for values in (rates, usage.mean))
+        dipped = 0 < served < 0.97 * wanted
+        if dipped or _is_at_ceiling(pressure, during):
+            speedup = min(CATCH_UP * wanted / served, 10) if dipped else UNSEEN
             for row in crowd.offenders:
-                speedups[row][during] = min(CATCH_UP * wanted / served, 10)
-    for row, speedup in speedups.items():
-        if speedup.max() > 1:
-            rates[row] = hurry(rates[row], usual[row] / USUAL_ROOM, speedup)
+                speeds[row].append(speedup * np.median(zeroed(usage.mean[row, during])))
+                squeezed[row][during] = True
+    for row, held in squeezed.items():
+        speed = max(np.median(speeds[row]), np.nanmax(usage.mean[row, held]))
+        rates[row] = _at_speed(rates[row], usual[row], speed, held)
+
+
+def _at_speed(served: Numbers, usual: float, speed: float, held: Flags) -> Numbers:
+    floor = usual / USUAL_ROOM
+    return hurry(served, floor, np.where(held, np.maximum((speed - floor) / np.fmax(served - floor, 1e-6), 1), 1))
+
+
+def _is_at_ceiling(pressure: Pressure, steps: Flags | slice) -> bool:
+    """A total that passes capacity with ease was not held back."""
+    highest = np.quantile(zeroed(pressure.total[steps]), 0.9)
+    return pressure.capacity is not None and bool(0.98 < highest / pressure.capacity.rate < 1.1)

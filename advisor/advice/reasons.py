@@ -88,7 +88,10 @@ def _remedy(cap: Cap, runs: Runs, due: int) -> str:
 def reasons(found: Survey, expected: dict[Resource, Expectation], row: int, decision: Decision) -> tuple[Reason, ...]:
     steps: list[Reason] = []
     for resource, profile in found.profiles.items():
-        if hours := int(profile.known_hours[row].sum()):
+        hours = int(profile.known_hours[row].sum())
+        if hours and not (profile.highest[row] or profile.peak[row]):
+            steps.append(Reason("history", f"Over {length(60 * hours)}, it had no {noun(resource)}."))
+        elif hours:
             steps.append(Reason("history", _history(profile, row, hours)))
             steps += [Reason("demand", text) for text in _demand(found, profile, row)]
             steps.append(Reason("forecast", _forecast(resource, expected[resource], row)))
@@ -116,7 +119,7 @@ def _demand(found: Survey, profile: Profile, row: int) -> Iterator[str]:
     estimated = ", counting what its quota held back" if profile.throttled_minutes[row] else ""
     when = " at each month's end" if profile.month_end[row] else ""
     yield f"Its ordinary peak of {noun(resource)} is {peak}{when}{estimated}."
-    if profile.highest[row] > 1.01 * profile.peak[row]:
+    if profile.highest[row] > 1.2 * profile.peak[row]:
         yield f"A one-off of {highest} is left out, since a runaway earns no higher quota."
     if row in profile.jobs:
         yield f"In {resource} it is {describe_job(profile.jobs[row], found.step_minutes)}."
@@ -125,6 +128,8 @@ def _demand(found: Survey, profile: Profile, row: int) -> Iterator[str]:
 def _forecast(resource: Resource, expected: Expectation, row: int) -> str:
     forecast, peak = (resource.show(float(values[row])) for values in (expected.forecast, expected.peak))
     text = f"Next week's peak of {noun(resource)} is forecast at {forecast} (p90). The plan allows for {peak}"
+    if expected.forecast[row] > 1.01 * expected.peak[row]:
+        text += ", as history supports no more"
     if expected.outlook.thin[row]:
         text += ", on too little history"
     if expected.scale[row] > 1:

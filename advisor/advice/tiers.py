@@ -46,8 +46,11 @@ def choose_tier(
     def smallest(among: list[str], margin: float = 1.0) -> str | None:
         return next((name for name in among if covers(name, margin)), None)
 
-    amounts = (f"{r.show(room * peak)} of {noun(r)} ({room:g} times its peak)" for r, (peak, room) in needs.items())
-    reasons = [f"With room to catch up, it needs {' and '.join(amounts)}."]
+    amounts = (
+        f"{r.show(room * peak)} of {noun(r)} ({room:g} times its peak)" for r, (peak, room) in needs.items() if peak
+    )
+    wanted = " and ".join(amounts) or f"no {' or '.join(map(noun, needs))}"
+    reasons = [f"With room to catch up, it needs {wanted}."]
     best, choice = smallest(names), smallest(allowed)
     reasons.append(f"The smallest tier that covers that is {best}." if best else "No tier covers that.")
     if choice is None and rule.max_tier:
