@@ -16,7 +16,7 @@ from advisor.policy.tenants import TenantRule
 from models.contention import USUAL_ROOM, Crowd, find_crowds, usual_levels
 from models.demand import UNSEEN, hourly_peaks, hurry, unstarve, unthrottle
 from models.replay import CATCH_UP
-from models.series import Numbers, blocks, steps_of, stretches, zeroed
+from models.series import Flags, Numbers, blocks, steps_of, stretches, zeroed
 
 SURGE = 2.4  # times a tenant's usual level: a run or a runaway, and no longer its daily peak
 
@@ -133,7 +133,7 @@ def _undo_squeeze(rates: Numbers, usage: Usage, usual: Numbers, pressure: Pressu
         if dipped or _is_at_ceiling(pressure, during):
             speedup = min(CATCH_UP * wanted / served, 10) if dipped else UNSEEN
             for row in crowd.offenders:
-                speeds[row].append(speedup * np.median(zeroed(usage.mean[row, during])))
+                speeds[row].append(float(speedup * np.median(zeroed(usage.mean[row, during]))))
                 squeezed[row][during] = True
     for row, held in squeezed.items():
         speed = max(np.median(speeds[row]), np.nanmax(usage.mean[row, held]))
