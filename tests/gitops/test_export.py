@@ -95,6 +95,13 @@ def test_the_default_comes_last_and_only_if_it_throttles_nobody(store, policy):
     assert (list(rates(text)), "Left out: <default>. It would throttle etl." in text) == (["web"], True)
 
 
+def test_a_first_default_does_not_switch_off_the_quotas_of_client_ids(store, policy):
+    store.quotas.see("client-id=web", GOLD)
+    save_plan(store, policy, default=SILVER)
+    text = cli("export").out
+    assert (rates(text), "would switch off the quota of client-id=web" in text) == ({}, True)
+
+
 def test_a_deep_cut_carries_a_caution(store, policy):
     save_plan(store, policy, Target("etl", SILVER), peak=Quota(90e6, 0))
     assert "can mute clients" in prose(cli("export").out)

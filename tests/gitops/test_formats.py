@@ -148,18 +148,17 @@ def run_script(text, *arguments):
         (script := Path(folder, "quotas.sh")).write_bytes(text.encode())
         path = {"PATH": f"{folder}:{os.defpath}"}
         done = subprocess.run(["sh", script, *arguments], cwd=folder, env=path, capture_output=True, check=True)
-        assert done.stdout + done.stderr == b""
+        assert done.stdout.strip() + done.stderr == b""
         return [call.split("\0") for call in calls.read_bytes().decode().split("\0END\0")[:-1]]
 
 
 def test_the_script_sets_and_removes_keys_at_every_level():
     edits = edit("user=etl,client-id=<default>", Quota(5e6, None, 12.5), RESOURCES), edit("client-id=web", SILVER)
-    text = render_script(patch(*edits, kind="kafka", bootstrap="broker:9092")).text
+    text = render_script(patch(*edits, live={edits[0].tenant: GOLD}, kind="kafka", bootstrap="broker:9092")).text
     assert [" ".join(call) for call in run_script(text)] == [
         "--bootstrap-server broker:9092 --alter --entity-type users --entity-name etl --entity-type clients "
-        "--entity-default --add-config producer_byte_rate=5000000,request_percentage=12.5",
-        "--bootstrap-server broker:9092 --alter --entity-type users --entity-name etl --entity-type clients "
-        "--entity-default --delete-config consumer_byte_rate",
+        "--entity-default --add-config producer_byte_rate=5000000,request_percentage=12.5 "
+        "--delete-config consumer_byte_rate",
         "--bootstrap-server broker:9092 --alter --entity-type clients --entity-name web "
         "--add-config producer_byte_rate=10000000,consumer_byte_rate=30000000",
     ]

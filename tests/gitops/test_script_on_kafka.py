@@ -21,12 +21,14 @@ CONTROL = "two\nlines\t%s"
 
 def test_the_script_sets_exactly_these_quotas_on_a_real_broker(folder):
     edits = (
-        edit(QUOTED, Quota(5e6, 7e6), RESOURCES),  # and removes a key that is not there, as a second run would
+        edit("done", Quota()),  # removes keys that are gone already, as a second run would
+        edit(QUOTED, Quota(5e6, 7e6), RESOURCES),
         edit(Entity(OPTION, CONTROL).tenant, Quota(2e6, None, 12.5), RESOURCES),
         edit(Entity("<default>").tenant, Quota(3e6), (Resource.INGRESS,)),
         edit("<default>", Quota(4e6, 4e6)),
     )
-    (folder / "quotas.sh").write_bytes(render_script(patch(*edits)).text.encode())
+    live = {"done": Quota(1e6), edits[2].tenant: Quota(egress=1e6)}
+    (folder / "quotas.sh").write_bytes(render_script(patch(*edits, live=live)).text.encode())
     (shim := folder / "kafka-configs.sh").write_text(
         f'#!/bin/sh\nexec {shlex.join(java("kafka.admin.ConfigCommand"))} "$@"\n'
     )

@@ -70,6 +70,9 @@ class ConfluentCluster:
             self._reach(principal, replace(origin.rates, shared_in=origin.id), self._clock.now() + STALE_FOR)
         except Refusal as refusal:
             raise ClusterError(f"{principal} left {origin.id} and has no quota now. {cause} {refusal}") from None
+        settled = self._clock.now() + STALE_FOR
+        while principal not in self.quotas() and self._clock.now() < settled:
+            self._clock.sleep(_PAUSE)  # or the caller would read the gap, and take it for someone else's change
 
     def _reach(self, principal: str, quota: Quota, settled: datetime) -> None:
         """Tries again after a conflict until `settled`, when the listing can be trusted."""

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from advisor.advice.steps import only_raised
 from advisor.advice.wording import some_of
 from advisor.domain.plan import Advice, Plan
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Proposal, by_tenant, layered, original_of
-from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Quota, Spread, effective, precedence
+from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Quota, Spread, effective, inherited, precedence
 from advisor.domain.target import Target
 from advisor.domain.tenant import DEFAULT_TENANT, Entity
 from advisor.planning.standing import InForce
@@ -92,6 +93,8 @@ def patch_of_proposals(store: Store, policy: Policy, proposals: Sequence[Proposa
             continue
         now = live.get(tenant, NO_QUOTA)
         raw = layered(original_of(stack, now), [layer for layer in stack if layer.state in IN_FORCE])
+        if any(layer.undo and layer.undo.only_raises for layer in stack):
+            raw = only_raised(now, raw, inherited(live, tenant))
         sets = tuple(key for key in RESOURCES if raw[key] != now[key] or any(key in p.target.sets for p in stack))
         reasons = tuple(line for layer in stack for line in _reasons(layer, advice, policy))
         edits.append(Edit(tenant, stack[-1].name, raw, sets, reasons))
@@ -104,6 +107,8 @@ def _reasons(proposal: Proposal, advice: Advice | None, policy: Policy) -> Itera
         return
     approvers = " and ".join(proposal.approvers)
     yield f"Proposal {proposal.id}, approved by {approvers}: {_base(proposal.target)}. {proposal.summary}"
+    if proposal.note and not proposal.has_started:
+        yield f"Do not merge it yet. {proposal.note}"
     if proposal.is_temporary:
         yield "It is temporary. When it ends, `export --approved` gives the patch that takes it back."
     yield from _cautions(proposal.target, advice, policy)
@@ -123,7 +128,7 @@ def _cautions(target: Target, advice: Advice | None, policy: Policy) -> Iterator
 
 
 def _settled(patch: Patch, policy: Policy, names: Mapping[str, str | None]) -> Patch:
-    """In stable order, and with no edit that an unmanaged tenant would inherit."""
+    """In stable order, and with no edit that would reach an unmanaged tenant or shadow a client id's quota."""
     edits = {edit.tenant: edit for edit in patch.edits}
     left_out = dict(patch.left_out)
     for tenant in sorted({*names, *patch.live}):
@@ -134,5 +139,14 @@ def _settled(patch: Patch, policy: Policy, names: Mapping[str, str | None]) -> P
             if effective(levels | {level: edits[level].raw}, tenant) != effective(levels, tenant):
                 left_out[level] = f"It would change the quota of {tenant}, which is not managed."
                 del edits[level]
+    if DEFAULT_TENANT in edits and (shadowed := _shadowed(patch.live, edits[DEFAULT_TENANT].raw)):
+        left_out[DEFAULT_TENANT] = f"A default user quota would switch off the quota of {some_of(shadowed)}."
+        del edits[DEFAULT_TENANT]
     order = sorted(edits, key=lambda tenant: (Entity.of(tenant).is_default, tenant))  # a default binds whoever is later
     return replace(patch, edits=tuple(edits[tenant] for tenant in order), left_out=left_out)
+
+
+def _shadowed(live: Mapping[str, Quota], default: Quota) -> list[str]:
+    new_keys = [key for key in RESOURCES if default[key] and not live.get(DEFAULT_TENANT, NO_QUOTA)[key]]
+    clients = sorted(tenant for tenant in live if Entity.of(tenant).user is None)
+    return [client for client in clients if any(live[client][key] for key in new_keys)]

@@ -2,9 +2,9 @@
 
 import shlex
 
-from advisor.domain.quota import Resource
+from advisor.domain.quota import NO_QUOTA, Resource
 from advisor.domain.tenant import Default, Entity
-from advisor.reports.gitops.patch import Edit, Patch, Rendered, assemble, heading, number
+from advisor.reports.gitops.patch import Edit, Patch, Rendered, assemble, comment, heading, number
 
 _KEYS = {
     Resource.INGRESS: "producer_byte_rate",
@@ -12,9 +12,10 @@ _KEYS = {
     Resource.REQUEST: "request_percentage",
 }
 _USAGE = "Arguments go to kafka-configs.sh, as in: sh THIS --bootstrap-server HOST:PORT --command-config FILE"
-_REMOVE = """\
-remove() {  # Kafka refuses to remove a key that is already gone
-  said=$(kafka-configs.sh "$@" 2>&1) || case $said in *"Invalid config(s)"*) ;; *) echo "$said" >&2; exit 1 ;; esac
+_UNLESS_DONE = """\
+unless_done() {  # Kafka refuses to remove a key that is gone, as it is on a second run
+  said=$("$@" 2>&1) || case $said in *"Invalid config(s)"*) ;; *) printf '%s\\n' "$said" >&2; exit 1 ;; esac
+  printf '%s\\n' "$said"
 }
 """
 
@@ -30,23 +31,28 @@ def render_script(patch: Patch) -> Rendered:
         if patch.cluster.client_properties:
             connection += ["--command-config", str(patch.cluster.client_properties)]
         head.append(f'[ "$#" -gt 0 ] || set -- {" ".join(map(_word, connection))}\n')
-    if any(map(_removed, edits)):
-        head.append(_REMOVE)
-    return assemble(patch, "".join(head), [edit.explained() + _command(edit) for edit in edits], unfit)
+    if any(_removed(patch, edit) for edit in edits):
+        head.append(_UNLESS_DONE)
+    return assemble(patch, "".join(head), [edit.explained() + _command(patch, edit) for edit in edits], unfit)
 
 
-def _command(edit: Edit) -> str:
+def _command(patch: Patch, edit: Edit) -> str:
+    """One call for each tenant, so that the daemon never sees half an edit and takes it for drift."""
     entity = " ".join(
         f"--entity-type {kind} " + ("--entity-default" if name is Default.ANY else f"--entity-name {_word(name)}")
         for kind, name in _names(edit)
     )
     added = ",".join(f"{_KEYS[key]}={number(edit.raw.limit(key))}" for key in edit.sets if edit.raw[key] is not None)
-    lines = [f'kafka-configs.sh "$@" --alter {entity} \\\n  --add-config {added}\n'] if added else []
-    return "".join(lines + [f'remove "$@" --alter {entity} --delete-config {key}\n' for key in _removed(edit)])
+    removed = _removed(patch, edit)
+    changes = [f"{option} {keys}" for option, keys in (("--add-config", added), ("--delete-config", removed)) if keys]
+    if not changes:
+        return comment("It has no quota to remove.")
+    return f'{"unless_done " if removed else ""}kafka-configs.sh "$@" --alter {entity} \\\n  {" ".join(changes)}\n'
 
 
-def _removed(edit: Edit) -> list[str]:
-    return [_KEYS[key] for key in edit.sets if edit.raw[key] is None]
+def _removed(patch: Patch, edit: Edit) -> str:
+    live = patch.live.get(edit.tenant, NO_QUOTA)
+    return ",".join(_KEYS[key] for key in edit.sets if edit.raw[key] is None and live[key] is not None)
 
 
 def _names(edit: Edit) -> list[tuple[str, str | Default]]:
