@@ -1,35 +1,59 @@
-"""The forecast: quantiles of the same hour on recent days."""
+"""The forecast from end to end: align the clocks, set monthly jobs aside, fit, predict, and widen what is thin."""
 
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
 import numpy as np
-from numpy.typing import NDArray
 
-LEVELS = np.array([0.5, 0.9, 0.95, 0.99], np.float32)
+from models.forecast.calendar import WallClock
+from models.forecast.candidates import WINDOW
+from models.forecast.monthly import monthly_jobs
+from models.forecast.quantiles import DAY, LEVELS, WEEK, Flags, Floats, median
+from models.forecast.scoring import Score, score
+from models.forecast.training import LEAST_HOURS, Past, fit
 
-
-@dataclass(frozen=True)
-class Score:
-    """How a forecast did on hours that it had not seen."""
-
-    loss_against_naive: float
-    coverage: tuple[float, ...]  # the part of the hours at or under each quantile
+# Over the highest hour so far, after one day of history. After six hours it is twice as much.
+THIN_MARGIN: Floats = np.array([0.25, 0.5, 1.5], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    quantiles: NDArray[np.float32]  # (series, horizon, LEVELS); zero for a series of which nothing is known
-    thin: NDArray[np.bool_]  # (series,): too little history
-    score: Score | None  # None with too little history to hold any out
+    quantiles: Floats  # (series, horizon, LEVELS); zero for a series of which nothing is known
+    thin: Flags  # (series,): too little history, so the intervals are wide
+    score: Score | None  # on the newest week, before it learned from that; None if there is too little to hold out
 
 
-def forecast(peaks: NDArray[np.float32], start: datetime, zone: tzinfo, horizon: int) -> Forecast:
+def forecast(peaks: Floats, start: datetime, zone: tzinfo, horizon: int) -> Forecast:
     """The `horizon` hours that follow `peaks`, which is (series, hours) from `start`, with NaN for unknown."""
-    days = np.pad(peaks[:, -672:], ((0, 0), (max(672 - peaks.shape[1], 0), 0)), constant_values=np.nan)
-    ordered = np.sort(days.reshape(len(peaks), 28, 24).transpose(0, 2, 1), axis=2)
-    known = np.isfinite(ordered).sum(axis=2, keepdims=True)
-    daily = np.take_along_axis(ordered, (LEVELS * known).astype(np.intp), axis=2)
-    highest = np.fmax.reduce(days, axis=1, initial=0)[:, None, None]
-    daily = np.where(known > 0, daily, highest)
-    return Forecast(daily[:, np.arange(horizon) % 24], known.sum(axis=(1, 2)) < 72, None)
+    thin = np.isfinite(peaks[:, -WINDOW:]).sum(axis=1) < LEAST_HOURS
+    if not peaks.size:
+        return Forecast(np.zeros((len(peaks), horizon, len(LEVELS)), np.float32), thin, None)
+    clock = WallClock.of(start, zone, peaks.shape[1], horizon)
+    grid = clock.to_grid(peaks)
+    hours = -(-horizon // WEEK) * WEEK
+    monthly = monthly_jobs(grid, clock.start, hours)
+    for jobs in monthly:
+        jobs.hide(grid)
+
+    past = Past(grid, clock.next_hour)
+    active = np.flatnonzero(~thin & (grid[:, -WINDOW:] > 0).any(axis=1))
+    made = np.zeros((len(LEVELS), len(peaks), hours), np.float32)
+    blend, held_out = fit(past, active)
+    made[:, active] = past.predict(blend, active, 0, hours)
+    made[:, thin] = _wide(peaks[thin])[..., None]
+    for jobs in monthly:
+        jobs.add(made)
+    return Forecast(clock.from_grid(made).transpose(1, 2, 0), thin, held_out)
+
+
+def backtest(peaks: Floats, start: datetime, zone: tzinfo, horizon: int) -> Score | None:
+    """Forecasts the newest `horizon` hours from those before them."""
+    past, actual = np.split(peaks, [-horizon], axis=1)
+    return score(forecast(past, start, zone, horizon).quantiles.transpose(2, 0, 1), past[:, -WINDOW:], actual)
+
+
+def _wide(peaks: Floats) -> Floats:
+    """(levels, series), the same for every hour: a few hours show no seasons, and may have missed the busy ones."""
+    known = np.clip(np.isfinite(peaks).sum(axis=1, dtype=np.float32), 1, LEAST_HOURS)
+    upper = np.fmax.reduce(peaks, axis=1) * (1 + THIN_MARGIN[:, None] * np.sqrt(DAY / known))
+    return np.nan_to_num(np.vstack([median(peaks), upper]))
