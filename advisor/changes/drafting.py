@@ -22,9 +22,11 @@ def draft(
     policy: Policy, in_force: InForce, target: Target, name: str | None, origin: Origin, summary: str, now: datetime
 ) -> Proposal:
     tenant = target.tenant
-    current = in_force.base(tenant)
-    lasting = in_force.lasting(tenant)
-    cuts = is_cut(target, current, lasting[-1].target.windows if lasting else ())
+    if origin in (Origin.PLAN, Origin.REQUEST):
+        current, windows = in_force.base(tenant), in_force.windows(tenant)
+    else:  # it takes effect over whatever binds the tenant at this moment
+        current, windows = in_force.live(tenant), ()
+    cuts = is_cut(target, current, windows)
     rule = policy.rule_for(tenant, name)
     return Proposal(
         target=target,
@@ -78,6 +80,8 @@ def override(
     store: Store, policy: Policy, target: Target, actor: str, now: datetime, lasts: timedelta, why: str = ""
 ) -> Proposal:
     """A person's temporary word over whatever else is in force. It counts as their approval."""
+    if policy.cluster.writer == "git":
+        raise Refused("With `writer: git` the advisor writes nothing, so it can neither start nor end an override.")
     with store.transaction():
         proposal = _asked_for(store, policy, target, Origin.OVERRIDE, why or f"Override by {actor}.", now)
         proposal = replace(proposal, lasts=lasts, needs_person="An override is for people to approve.")

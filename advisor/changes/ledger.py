@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from advisor.domain.journal import Entry, Happening
+from advisor.domain.journal import Entry, Happening, Write
 from advisor.domain.proposal import ADVISOR, Proposal, State
 from advisor.store.database import Store
 
@@ -29,9 +29,18 @@ class Ledger:
         self._add(proposal, kind, why)
         return proposal
 
-    def hold(self, proposal: Proposal, why: str) -> Proposal:
-        """Says why it waits, once for each reason."""
-        return proposal if proposal.note == why else self.amend(replace(proposal, note=why), Happening.HELD, why)
+    def hold(self, proposal: Proposal, why: str) -> None:
+        """Says why it waits. Of a pending one, only the first reason is journalled: thousands can swap reasons."""
+        if why not in (proposal.note or ""):
+            # An undo's note is why it was undone, which has to outlast the wait.
+            note = f"{proposal.note} {why}" if proposal.state is State.UNDOING else why
+            self.store.proposals.save(replace(proposal, note=note))
+            if proposal.state is not State.PENDING or proposal.note is None:
+                self._add(proposal, Happening.HELD, why)
+
+    def record(self, write: Write, kind: Happening, text: str) -> None:
+        entry = Entry(self.now, kind, text, write.actor, write.tenant, write.proposal, write.before, write.after)
+        self.store.journal.add(entry)
 
     def note(self, kind: Happening, text: str, tenant: str | None = None) -> None:
         self.store.journal.add(Entry(self.now, kind, text, self.actor, tenant))

@@ -1,5 +1,6 @@
 """The entry point: the list of commands, and the turning of errors into one message and an exit status."""
 
+import sqlite3
 import sys
 from importlib import import_module
 
@@ -37,3 +38,5 @@ def main() -> None:
     except AdvisorError as error:
         print(*map(printable, str(error).split("\n")), sep="\n", file=sys.stderr)
         sys.exit(error.exit_code)
+    except sqlite3.DatabaseError as error:  # a full disk, say; the transaction was rolled back
+        sys.exit(f"The database failed: {error}.")

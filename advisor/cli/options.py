@@ -1,11 +1,13 @@
 """Options that several commands share."""
 
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
+from advisor.domain.errors import InputError
 from advisor.domain.units import parse_duration
 
 POLICY = Path("policy.yaml")
@@ -17,6 +19,17 @@ def duration(text: str) -> timedelta:
         return parse_duration(text)
     except ValueError as error:
         raise BadParameter(str(error)) from None
+
+
+def moment(text: str, now: datetime) -> datetime:
+    """A length of time ago, or a time. One with no offset is in UTC, as `audit` prints them."""
+    with suppress(ValueError):
+        return now - parse_duration(text)
+    try:
+        given = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(f"{text!r} is neither a length of time, such as 2h, nor one like 2027-03-01T09:00Z.") from None
+    return given.replace(tzinfo=given.tzinfo or UTC)
 
 
 PolicyFile = Annotated[Path, Option("--policy", "-p", envvar="QUOTA_ADVISOR_POLICY", help="The policy file.")]

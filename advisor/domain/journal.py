@@ -72,5 +72,5 @@ class Heartbeat:
     at: datetime
     sentence: str
     mode: str
-    data_until: datetime | None = None
+    writer: str
     troubles: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from advisor.domain.platform import VERY_LARGE_RATE, Health
 from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Proposal, by_tenant, layered, original_of
 from advisor.domain.quota import NO_QUOTA, Quota, Spread, effective
 from advisor.domain.tenant import DEFAULT_TENANT
+from advisor.domain.window import Window
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
 from advisor.store.facts import HEALTH
@@ -34,6 +35,9 @@ class InForce:
 
     def lasting(self, tenant: str) -> list[Proposal]:
         return [p for p in self.layers.get(tenant, ()) if p.state in IN_FORCE and not p.is_temporary]
+
+    def windows(self, tenant: str) -> tuple[Window, ...]:
+        return tuple(window for layer in self.lasting(tenant)[-1:] for window in layer.target.windows)
 
     def base(self, tenant: str) -> Quota:
         """The tenant's effective quota with every window closed and nothing temporary."""

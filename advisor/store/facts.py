@@ -21,7 +21,10 @@ class Fact(Generic[T]):
 CLUSTER_NAME = Fact("cluster name", str)
 HEALTH = Fact("health", Health)
 HEARTBEAT = Fact("heartbeat", Heartbeat)
+HISTORY_START = Fact("history start", datetime)
+HISTORY_END = Fact("history end", datetime)
 PAUSE = Fact("pause", Pause)
+QUOTAS_READ = Fact("quotas read", bool)
 RECOVERING_UNTIL = Fact("recovering until", datetime)
 
 

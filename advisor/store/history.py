@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from advisor.domain.clock import EPOCH, HOUR, SECOND, WEEK, floor_time
 from advisor.domain.history import STEP, Gauge, History, Metric, Usage
 from advisor.domain.quota import Resource
-from advisor.store.facts import Fact
+from advisor.store.facts import HISTORY_END, HISTORY_START
 from advisor.store.series import Register
 from advisor.store.tiles import TILE_SERIES, TILE_STEPS, Canvas, pack, unpack
 
@@ -23,8 +23,6 @@ KEEP_HOURLY = 14 * WEEK
 _SIGNALS = "signals"  # stored like one more metric, whose series are the signals
 _METRICS: dict[str, Metric] = {metric.value: metric for metric in (*Resource, *Gauge)}
 _BLOBS = "members, throttled, share, mean, peak"
-_START = Fact("history start", datetime)
-_END = Fact("history end", datetime)
 
 
 class StoredHistory:
@@ -35,11 +33,16 @@ class StoredHistory:
 
     def extent(self) -> tuple[datetime, datetime] | None:
         """From the first step with any usage to the end of the last."""
-        start, end = self._store.facts.get(_START), self._store.facts.get(_END)
+        start, end = self._store.facts.get(HISTORY_START), self._store.facts.get(HISTORY_END)
         return (start, end) if start and end else None
 
     def tenants(self) -> list[str]:
         return list(self._register.ids())
+
+    def active_tenants(self) -> list[str]:
+        """Those that have sent anything in the last five weeks of the history."""
+        extent = self.extent()
+        return self._register.active_since(extent[1] - KEEP_FINE) if extent else []
 
     def names(self) -> dict[str, str]:
         return self._register.names()
@@ -118,14 +121,14 @@ class StoredHistory:
                 f"DELETE FROM tiles WHERE (slot + 1) * step * {TILE_STEPS} <= ?", (cutoff.timestamp(),)
             )
             self._register.forget_silent(newest, cutoff)
-            self._store.facts.set(_START, max(oldest, cutoff))
+            self._store.facts.set(HISTORY_START, max(oldest, cutoff))
 
     def _extend(self, start: datetime, end: datetime) -> None:
         oldest, newest = self.extent() or (end, start)
         if start < oldest:
-            self._store.facts.set(_START, start)
+            self._store.facts.set(HISTORY_START, start)
         if end > newest:
-            self._store.facts.set(_END, end)
+            self._store.facts.set(HISTORY_END, end)
 
     def _write_tiles(self, metric: str, ids: NDArray[np.intp], grid: History, usage: Usage) -> None:
         first = (grid.start - EPOCH) // grid.step

@@ -3,8 +3,9 @@
 import sqlite3
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 
+from advisor.domain.clock import EPOCH
 from advisor.domain.journal import Entry, Happening
 from advisor.domain.proposal import State
 from advisor.store.codec import decode, encode
@@ -25,6 +26,14 @@ class Journal:
 
     def counts(self) -> dict[str, int]:
         return dict(self._connection.execute("SELECT kind, count(*) FROM journal GROUP BY kind"))
+
+    def last_times(self, kinds: Collection[State | Happening], since: datetime = EPOCH) -> dict[str, datetime]:
+        """For each tenant, when one of these last happened to it."""
+        rows = self._connection.execute(
+            f"SELECT tenant, max(at) FROM journal WHERE kind IN ({', '.join('?' * len(kinds))}) AND at >= ? GROUP BY 1",
+            (*kinds, since.timestamp()),
+        )
+        return {tenant: datetime.fromtimestamp(at, UTC) for tenant, at in rows}
 
     def find(
         self,

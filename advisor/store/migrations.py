@@ -28,12 +28,13 @@ def version_1(db: Database) -> None:
         "CREATE TABLE advice (tenant TEXT PRIMARY KEY, body BLOB NOT NULL) STRICT",
         """CREATE TABLE proposals (
             id INTEGER PRIMARY KEY AUTOINCREMENT, tenant TEXT NOT NULL, state TEXT NOT NULL,
-            revision INTEGER NOT NULL, body BLOB NOT NULL) STRICT""",
-        "CREATE INDEX proposals_by_state ON proposals (state)",
+            created REAL NOT NULL, revision INTEGER NOT NULL, body BLOB NOT NULL) STRICT""",
+        "CREATE INDEX proposals_by_state ON proposals (state, created)",
         "CREATE INDEX proposals_by_tenant ON proposals (tenant)",
         "CREATE INDEX proposals_by_revision ON proposals (revision)",
         "CREATE TABLE quotas (tenant TEXT PRIMARY KEY, body BLOB NOT NULL) STRICT",
-        "CREATE TABLE writes (tenant TEXT PRIMARY KEY, done INTEGER NOT NULL, body BLOB NOT NULL) STRICT",
+        """CREATE TABLE writes (
+            tenant TEXT PRIMARY KEY, done INTEGER NOT NULL, at REAL NOT NULL, body BLOB NOT NULL) STRICT""",
         "CREATE INDEX writes_in_doubt ON writes (done)",
         """CREATE TABLE journal (
             id INTEGER PRIMARY KEY AUTOINCREMENT, at REAL NOT NULL, kind TEXT NOT NULL, tenant TEXT,

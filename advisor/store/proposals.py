@@ -25,8 +25,8 @@ class Proposals:
 
     def save(self, proposal: Proposal) -> None:
         self._connection.execute(
-            f"REPLACE INTO proposals VALUES (?, ?, ?, {_NEXT_REVISION}, ?)",
-            (proposal.id, proposal.tenant, proposal.state.value, encode(proposal)),
+            f"REPLACE INTO proposals VALUES (?, ?, ?, ?, {_NEXT_REVISION}, ?)",
+            (proposal.id, proposal.tenant, proposal.state.value, proposal.created.timestamp(), encode(proposal)),
         )
 
     def get(self, number: int) -> Proposal:
@@ -37,15 +37,23 @@ class Proposals:
         return decode(Proposal, row[0])
 
     def find(
-        self, states: Collection[State] = tuple(State), tenant: str | None = None, first: int | None = None
+        self, states: Collection[State] = tuple(State), tenant: str | None = None, last: int | None = None
     ) -> list[Proposal]:
-        """Oldest first."""
+        """Oldest first. With `last`, only the newest so many."""
         rows = self._connection.execute(
             f"SELECT body FROM proposals WHERE id IN (SELECT id FROM proposals WHERE state IN "
-            f"({', '.join('?' * len(states))}) {'' if tenant is None else 'AND tenant = ?'} ORDER BY id LIMIT ?)",
-            (*states, *([] if tenant is None else [tenant]), first or -1),
+            f"({', '.join('?' * len(states))}) {'' if tenant is None else 'AND tenant = ?'} ORDER BY id DESC LIMIT ?)",
+            (*states, *([] if tenant is None else [tenant]), last or -1),
         )
         return [decode(Proposal, body) for (body,) in rows]
+
+    def page(self, states: Collection[State], tenant: str | None, limit: int | None) -> tuple[list[Proposal], int]:
+        """The newest batch first, each in the order filed, which is by urgency; and how many there are in all."""
+        where = f"state IN ({', '.join('?' * len(states))}) {'' if tenant is None else 'AND tenant = ?'}"
+        values = (*states, *([] if tenant is None else [tenant]))
+        query = f"SELECT id FROM proposals WHERE {where} ORDER BY state != 'pending', created DESC, id"
+        numbers = self._connection.execute(query, values).fetchall()
+        return [self.get(number) for (number,) in numbers[:limit]], len(numbers)
 
     def open(self, states: Collection[State] = OPEN) -> list[Proposal]:
         """Like `find` for open states, but it decodes only what has changed since the last call."""

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Mapping
+from datetime import datetime
 
 from advisor.domain.journal import Write
 from advisor.domain.quota import NO_QUOTA, Quota
@@ -28,8 +29,14 @@ class Quotas:
     def writes_in_doubt(self) -> list[Write]:
         return [decode(Write, body) for (body,) in self._connection.execute("SELECT body FROM writes WHERE done = 0")]
 
+    def changed_since(self, moment: datetime) -> dict[str, Quota]:
+        """The raw quota that each tenant had before our last write to it, if that came after this moment."""
+        rows = self._connection.execute("SELECT body FROM writes WHERE at > ?", (moment.timestamp(),))
+        return {write.tenant: write.before for write in (decode(Write, body) for (body,) in rows)}
+
     def save_write(self, write: Write) -> None:
-        self._connection.execute("REPLACE INTO writes VALUES (?, ?, ?)", (write.tenant, write.done, encode(write)))
+        row = (write.tenant, write.done, write.at.timestamp(), encode(write))
+        self._connection.execute("REPLACE INTO writes VALUES (?, ?, ?, ?)", row)
 
     def drop_write(self, tenant: str) -> None:
         self._connection.execute("DELETE FROM writes WHERE tenant = ?", (tenant,))

@@ -23,6 +23,10 @@ class Register:
             self._connection.execute("SELECT key, id FROM series WHERE is_signal = ? ORDER BY id", (is_signal,))
         )
 
+    def active_since(self, moment: datetime) -> list[str]:
+        query = "SELECT key FROM series WHERE NOT is_signal AND last_active >= ?"
+        return [key for (key,) in self._connection.execute(query, (moment.timestamp(),))]
+
     def last_id(self) -> int:
         query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'series'"
         return int(self._connection.execute(query).fetchone()[0])

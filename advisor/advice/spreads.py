@@ -1,0 +1,49 @@
+"""How tenants are spread over the brokers, and when a quota's conversion has to follow."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from advisor.advice.capacity import flagged
+from advisor.advice.guardrails import moved
+from advisor.domain.clock import DAY
+from advisor.domain.history import History, Signal
+from advisor.domain.quota import DIRECTIONS, Quota, Resource, Spread
+from models.series import Numbers, zeroed
+
+_BUSY = 0.25  # of the tenant's own peak; a trickle lands on one broker and says nothing
+
+
+def settled_shares(hourly: History) -> dict[str, Quota]:
+    """Each tenant's highest share on its busiest broker, over the last day on which it was busy."""
+    ingress, egress = (_settled(hourly, direction) for direction in DIRECTIONS)
+    return {
+        tenant: Quota(*(None if np.isnan(share) else float(share) for share in shares))  # type: ignore[arg-type]
+        for tenant, *shares in zip(hourly.tenants, ingress, egress, strict=True)
+    }
+
+
+def live_shares(recent: History, direction: Resource) -> tuple[Numbers, Numbers]:
+    """Each tenant's rate and share, as the least of the last few steps, so that a blip moves nothing."""
+    usage = recent.usage.get(direction)
+    if usage is None or usage.share is None or not recent.steps:
+        return np.zeros(len(recent.tenants)), np.zeros(len(recent.tenants))
+    return zeroed(usage.mean).min(axis=1), zeroed(usage.share.astype(np.float32)).min(axis=1)
+
+
+def followed(old: Spread, new: Spread, upward: bool) -> Spread:
+    """`old`, with each factor that has moved by a fifth in this direction taken from `new`."""
+    moves = {d.value: new[d] for d in DIRECTIONS if moved(old[d], new[d]) and (new[d] > old[d]) == upward}
+    return replace(old, least=max(old.least, new.least), **moves)
+
+
+def _settled(hourly: History, direction: Resource) -> Numbers:
+    usage = hourly.usage.get(direction)
+    if usage is None or usage.share is None or not hourly.steps:
+        return np.full(len(hourly.tenants), np.nan)
+    sent = zeroed(usage.mean)
+    counts = (sent > _BUSY * sent.max(axis=1, keepdims=True)) & ~flagged(hourly, Signal.RECOVERING)
+    last = hourly.steps - 1 - counts[:, ::-1].argmax(axis=1)
+    counts &= np.arange(hourly.steps) > last[:, None] - DAY // hourly.step
+    shares: Numbers = np.fmax.reduce(np.where(counts, usage.share, np.nan), axis=1)
+    return shares

@@ -1,0 +1,74 @@
+"""Moves proposals along as time passes, the policy changes, and the cluster comes to match them."""
+
+from dataclasses import replace
+
+from advisor.advice.guardrails import Conditions, start_hold
+from advisor.changes.decisions import undo
+from advisor.changes.ledger import Ledger
+from advisor.domain.journal import Happening
+from advisor.domain.proposal import ADVISOR, IN_FORCE, ON_CLUSTER, Origin, Proposal, State, Undo, by_tenant, original_of
+from advisor.domain.quota import NO_QUOTA, Quota
+from advisor.policy.schema import Policy
+
+_POLICY_CHANGED = "This tenant's policy changed."
+
+
+def lapse(ledger: Ledger, policy: Policy) -> None:
+    """Ends what has run out of time, and what was approved under another policy."""
+    for proposal in ledger.store.proposals.open((State.PENDING, *IN_FORCE)):
+        if not proposal.has_started and proposal.expires <= ledger.now:
+            ledger.move(proposal, State.EXPIRED, f"It was not carried out in time. {proposal.note or ''}".strip())
+        elif proposal.until and proposal.until <= ledger.now:
+            end(ledger, proposal, "Its time is up.")
+        elif proposal.state in (State.PENDING, State.APPROVED) and not is_covered(proposal, policy):
+            undo(ledger, proposal, Undo(ADVISOR, State.VOIDED), _POLICY_CHANGED)
+        elif proposal.target.windows and not is_covered(proposal, policy):
+            why = f"{_POLICY_CHANGED} The base quota stays, and the windows need a new approval."
+            closed = replace(proposal, target=replace(proposal.target, windows=()), note=why)
+            ledger.amend(closed, Happening.HELD, why)
+
+
+def is_covered(proposal: Proposal, policy: Policy) -> bool:
+    return proposal.terms == policy.fingerprint_for(proposal.tenant, proposal.name, proposal.target.tier)
+
+
+def end(ledger: Ledger, proposal: Proposal, why: str) -> None:
+    undo(ledger, proposal, Undo(ADVISOR, State.ENDED), why)
+
+
+def start(ledger: Ledger, policy: Policy, conditions: Conditions, live: dict[str, Quota]) -> None:
+    """Lays each newly approved proposal over its tenant's quota, unless something holds it back."""
+    for tenant, stack in by_tenant(ledger.store.proposals.open(ON_CLUSTER)).items():
+        for proposal in (p for p in stack if not p.has_started):
+            if hold := start_hold(proposal, policy, conditions, proposal.is_automatic):
+                ledger.hold(proposal, hold)
+                continue
+            original = original_of(stack, live.get(tenant, NO_QUOTA))
+            ledger.store.proposals.save(replace(proposal, original=original, note=None))
+            for older in ledger.store.proposals.find(IN_FORCE, tenant):
+                if older.has_started and older.id != proposal.id and _gives_way(older, proposal):
+                    end(ledger, older, f"Proposal {proposal.id} takes its place.")
+
+
+def arrive(ledger: Ledger, stack: list[Proposal]) -> None:
+    """The cluster now holds what this tenant's layers ask for."""
+    for proposal in stack:
+        if proposal.state is State.UNDOING and proposal.undo:
+            replace(ledger, actor=proposal.undo.by).move(proposal, proposal.undo.becomes, proposal.note or "")
+        elif proposal.state is State.APPROVED:
+            ledger.move(replace(proposal, applied_at=ledger.now), State.APPLIED)
+    lasting = [p for p in stack if p.state in IN_FORCE and not p.is_temporary]
+    for position, older in enumerate(lasting):
+        if newer := next((p for p in lasting[position + 1 :] if set(older.target.sets) <= set(p.target.sets)), None):
+            covered = replace(ledger.store.proposals.get(older.id), replaced_by=newer.id)
+            ledger.move(covered, State.REPLACED, f"Proposal {newer.id} took its place.")
+
+
+def _gives_way(older: Proposal, newer: Proposal) -> bool:
+    """Whether a temporary layer should end because of a newer proposal, which it would otherwise hide."""
+    if not older.is_temporary or not set(older.target.sets) <= set(newer.target.sets):
+        return False
+    if older.origin not in (Origin.EPISODE, Origin.THROTTLING):  # a person's word yields only to another's
+        return newer.is_temporary and not newer.is_automatic
+    still_needed = newer.target.quota.keeping(older.target.keep, older.target.quota).is_below(older.target.quota)
+    return newer.is_temporary or older.origin is Origin.EPISODE or not still_needed

@@ -1,0 +1,107 @@
+"""Files what a plan wants as proposals, and lets auto mode approve what the guardrails allow."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime
+
+from advisor.advice.guardrails import Conditions, auto_hold, differs, is_relief
+from advisor.changes.decisions import approve
+from advisor.changes.drafting import draft
+from advisor.changes.ledger import Ledger
+from advisor.changes.lifecycle import is_covered, lapse
+from advisor.domain.clock import HOUR
+from advisor.domain.journal import Happening
+from advisor.domain.plan import Advice, Plan
+from advisor.domain.proposal import ADVISOR, Origin, Proposal, State, by_tenant
+from advisor.domain.target import Target
+from advisor.planning.standing import InForce
+from advisor.policy.schema import Policy
+from advisor.policy.tenants import Mode
+from advisor.store.database import Store
+
+
+def propose(store: Store, policy: Policy, plan: Plan, now: datetime) -> list[Proposal]:
+    with store.transaction():
+        ledger = Ledger(store, now)
+        lapse(ledger, policy)
+        in_force = InForce(store, policy)
+        wishes = [*plan.advice.values(), *filter(None, [plan.default])]
+        drafts = {p.tenant: p for advice in wishes if (p := _worthwhile(advice, policy, in_force, now))}
+        for old in store.proposals.open([State.PENDING]):
+            new = drafts.get(old.tenant)
+            if old.origin is Origin.PLAN and not (new and _says_the_same(old, new)):
+                ledger.move(old, State.SUPERSEDED, "A newer plan " + ("differs." if new else "no longer wants it."))
+        under_way = by_tenant(p for p in store.proposals.open() if p.state is not State.UNDOING)
+        turned_down = by_tenant(store.proposals.find([State.REJECTED, State.ROLLED_BACK]))
+        fresh = [
+            new
+            for tenant, new in drafts.items()
+            if not any(_is_on_its_way(old, new) for old in under_way.get(tenant, ()))
+            and not any(_rests_on_same_facts(old, new) for old in turned_down.get(tenant, ()))
+            and not any(old.state is State.UNDOING for old in in_force.layers.get(tenant, ()))
+        ]
+        return [ledger.file(proposal) for proposal in sorted(fresh, key=urgency)]
+
+
+def auto_approve(store: Store, policy: Policy, conditions: Conditions) -> list[Proposal]:
+    """What auto mode may not approve stays pending, for a person or for later, and says why."""
+    with store.transaction():
+        ledger, now = Ledger(store, conditions.now), conditions.now
+        waiting = [
+            proposal
+            for proposal in store.proposals.open([State.PENDING])
+            if policy.mode_for(proposal.tenant, proposal.name) is Mode.AUTO
+            and proposal.expires > now
+            and is_covered(proposal, policy)
+        ]
+        if not waiting:
+            return []
+        changed = store.journal.last_times([State.APPROVED, State.UNDOING], since=now - policy.guardrails.cooldown)
+        others_wrote = store.journal.last_times([Happening.DRIFT])
+        ours = {p.tenant for p in store.proposals.open([State.APPLIED, State.VERIFIED]) if not p.is_temporary}
+        # Planned changes and caps on live offenders each have a budget, so that a busy first day stops no cap.
+        recent = store.journal.find(kinds=[State.APPROVED], since=now - HOUR)
+        used = Counter(store.proposals.get(e.proposal).origin for e in recent if e.actor == ADVISOR and e.proposal)
+        approved = []
+        for proposal in sorted(waiting, key=urgency):
+            if proposal.tenant in others_wrote and proposal.tenant not in ours:
+                ledger.hold(proposal, "Someone else set this quota, so changing it needs a person.")
+            elif hold := auto_hold(proposal, policy, conditions, changed.get(proposal.tenant), used[proposal.origin]):
+                ledger.hold(proposal, hold)
+            else:
+                approved.append(approve(store, proposal.id, ADVISOR, now))
+                used[proposal.origin] += 1
+        return approved
+
+
+def urgency(proposal: Proposal) -> tuple[bool, int, bool]:
+    """Sorts relief first, then what stops starvation, then other raises, then other cuts."""
+    return not is_relief(proposal), -len(proposal.victims), proposal.is_cut
+
+
+def _worthwhile(advice: Advice, policy: Policy, in_force: InForce, now: datetime) -> Proposal | None:
+    target = advice.target
+    if policy.mode_for(target.tenant, advice.name) is Mode.ADVISE:
+        return None
+    current = Target(target.tenant, in_force.base(target.tenant), windows=in_force.windows(target.tenant))
+    if not differs(current, target, by=policy.guardrails.min_change):
+        return None
+    proposal = draft(policy, in_force, target, advice.name, Origin.PLAN, advice.summary, now)
+    needs_person = proposal.needs_person or (advice.no_cut if proposal.is_cut else None)
+    return replace(proposal, victims=advice.victims, replay=advice.replay, risk=advice.risk, needs_person=needs_person)
+
+
+def _says_the_same(old: Proposal, new: Proposal) -> bool:
+    same_kind = (old.is_cut, bool(old.needs_person)) == (new.is_cut, bool(new.needs_person))
+    return same_kind and set(old.target.sets) <= set(new.target.sets) and not differs(old.target, new.target)
+
+
+def _is_on_its_way(old: Proposal, new: Proposal) -> bool:
+    """Whether it is waiting, being applied, or being tried for a day. The daemon's own stopgaps do not count."""
+    is_unsettled = old.state in (State.PENDING, State.APPROVED) or old.is_temporary
+    return old.origin in (Origin.PLAN, Origin.REQUEST) and is_unsettled and not differs(old.target, new.target)
+
+
+def _rests_on_same_facts(turned_down: Proposal, new: Proposal) -> bool:
+    now_starves_others = bool(new.victims) and not turned_down.victims
+    return turned_down.origin is Origin.PLAN and not now_starves_others and not differs(turned_down.target, new.target)

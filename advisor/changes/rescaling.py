@@ -1,0 +1,63 @@
+"""Keeps per-broker values true to the approved cluster-wide rate as tenants and brokers move."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from advisor.advice.spreads import followed, live_shares
+from advisor.changes.ledger import Ledger
+from advisor.changes.lifecycle import is_covered
+from advisor.domain.clock import DAY
+from advisor.domain.history import History
+from advisor.domain.journal import Happening
+from advisor.domain.platform import Health
+from advisor.domain.proposal import IN_FORCE, Proposal, State
+from advisor.domain.quota import DIRECTIONS, Quota, Spread
+from advisor.planning.standing import InForce
+from advisor.policy.schema import Policy
+from advisor.store.database import Store
+from advisor.store.facts import HEALTH
+
+_TELLING = 0.1  # of its quota: below that, where a tenant's bytes land hurts nobody
+
+
+def raise_for_skew(store: Store, recent: History, now: datetime) -> None:
+    """At once, for tenants whose busiest broker now takes more of their traffic."""
+    health = store.facts.get(HEALTH) or Health()
+    live = [[values.tolist() for values in live_shares(recent, direction)] for direction in DIRECTIONS]
+    widened = {}
+    for proposal in store.proposals.open(IN_FORCE):
+        row, old = recent.rows.get(proposal.tenant), proposal.spread
+        if row is None:
+            continue
+        ingress, egress = (
+            shares[row] if rates[row] >= _TELLING * proposal.target.quota.limit(direction) else 0
+            for direction, (rates, shares) in zip(DIRECTIONS, live, strict=True)
+        )
+        if ingress or egress:
+            new = Spread.across(health.brokers, Quota(ingress, egress), health.largest_message)
+            new = replace(
+                new, ingress=new.ingress if ingress else old.ingress, egress=new.egress if egress else old.egress
+            )
+            if (spread := followed(old, new, upward=True)) != old:
+                widened[proposal.id] = spread
+    if widened:
+        with store.transaction():
+            for proposal in store.proposals.open(IN_FORCE):
+                if proposal.id in widened:
+                    _rescale(Ledger(store, now), proposal, widened[proposal.id])
+
+
+def lower_when_stable(store: Store, policy: Policy, now: datetime) -> None:
+    """By the stored shares, each of which is the highest of a whole day."""
+    with store.transaction():
+        in_force = InForce(store, policy)
+        for proposal in store.proposals.open([State.APPLIED, State.VERIFIED]):
+            if now - (proposal.rescaled_at or proposal.applied_at or now) >= DAY and is_covered(proposal, policy):
+                spread = followed(proposal.spread, in_force.spread(proposal.tenant), upward=False)
+                if spread != proposal.spread:
+                    _rescale(Ledger(store, now), proposal, spread)
+
+
+def _rescale(ledger: Ledger, proposal: Proposal, spread: Spread) -> None:
+    why = f"Each broker now allows {spread.ingress:.0%} of its ingress rate and {spread.egress:.0%} of its egress rate."
+    ledger.amend(replace(proposal, spread=spread, rescaled_at=ledger.now), Happening.RESCALED, why)

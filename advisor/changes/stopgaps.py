@@ -1,0 +1,143 @@
+"""The fast path's proposals: a temporary cap on a live offender, and a temporary raise for a throttled service."""
+
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+
+from advisor.advice.guardrails import Conditions
+from advisor.advice.live import LiveView, Offender, capped, is_draining, relief
+from advisor.advice.wording import noun
+from advisor.changes.drafting import draft
+from advisor.changes.ledger import Ledger
+from advisor.changes.lifecycle import end
+from advisor.domain.clock import DAY, HOUR, WEEK
+from advisor.domain.history import STEP
+from advisor.domain.journal import Happening
+from advisor.domain.proposal import IN_FORCE, Origin, Proposal, State
+from advisor.domain.quota import Resource
+from advisor.domain.target import Target
+from advisor.planning.standing import InForce
+from advisor.policy.schema import Policy
+from advisor.policy.tenants import Mode
+from advisor.store.database import Store
+
+LASTS = {Origin.EPISODE: HOUR, Origin.THROTTLING: DAY}  # unless it is still needed then
+_SPARE = 0.5  # a capped tenant that uses less of its cap than this has finished
+
+
+class Stopgaps:
+    """One cycle's look at them. Use it inside a transaction."""
+
+    def __init__(self, store: Store, policy: Policy, view: LiveView, conditions: Conditions) -> None:
+        self._store = store
+        self._policy = policy
+        self._view = view
+        self._conditions = conditions
+        self._now = conditions.now
+        self._ledger = Ledger(store, conditions.now)
+
+    def cap(self, offenders: list[Offender]) -> None:
+        for tenant in dict.fromkeys(offender.tenant for offender in offenders):
+            counts = [offender for offender in offenders if offender.tenant == tenant]
+            if not self._may_suggest(tenant, Origin.EPISODE):
+                continue
+            live = self._in_force.live(tenant)
+            if caps := {o.resource: o.cap for o in counts if o.cap < 0.9 * live.limit(o.resource)}:
+                takes = " and ".join(f"{o.resource.show(o.rate)}, {o.part:.0%} of {noun(o.resource)}" for o in counts)
+                summary = f"The cluster is full: {self._view.describe()}. {tenant} takes {takes}."
+                self._file(self._carried_over(capped(tenant, live, caps), Origin.EPISODE), Origin.EPISODE, summary)
+
+    def relieve(self) -> None:
+        view, room = self._view, self._view.room()
+        for tenant, short in view.throttled().items():
+            name = view.recent.names.get(tenant)
+            workload = self._policy.rule_for(tenant, name).workload
+            is_job = workload == "batch" if workload else view.baseline.is_job[view.recent.rows[tenant]]
+            if is_job or not self._may_suggest(tenant, Origin.THROTTLING):
+                continue
+            live, base = self._in_force.live(tenant), self._in_force.base(tenant)
+            # With no capacity to measure room against, one raise is all that a runaway can get.
+            if any(resource not in room and live.limit(resource) > 1.01 * base.limit(resource) for resource in short):
+                continue
+            if target := relief(tenant, name, live, short, room, self._policy):
+                for resource in room.keys() & short:
+                    room[resource] -= target.quota.limit(resource) - live.limit(resource)
+                limits = " and ".join(f"{resource.show(live[resource])} of {noun(resource)}" for resource in short)
+                summary = f"{tenant} is throttled at {limits} while the cluster has room."
+                self._file(self._carried_over(target, Origin.THROTTLING), Origin.THROTTLING, summary)
+
+    def review(self) -> None:
+        """Withdraws what is no longer needed, and prolongs what auto mode started and is still needed."""
+        stopgaps = [proposal for proposal in self._store.proposals.open() if proposal.origin in LASTS]
+        throttled = self._view.throttled(throughout=False) if stopgaps else {}
+        for proposal in stopgaps:
+            is_cap, tenant = proposal.origin is Origin.EPISODE, proposal.tenant
+            if proposal.state is State.PENDING and is_cap and not self._view.is_episode:
+                self._ledger.move(proposal, State.SUPERSEDED, "The episode is over.")
+            elif proposal.state is State.APPLIED and proposal.until:
+                needed = tenant in throttled or any(self._uses(proposal, r) for r in proposal.target.sets)
+                if is_cap and not needed:
+                    end(self._ledger, proposal, "It is no longer needed.")
+                elif needed and self._may_prolong(proposal, proposal.until):
+                    longer = replace(proposal, until=self._now + LASTS[proposal.origin])
+                    self._ledger.amend(longer, Happening.EXTENDED, "It is still needed.")
+
+    @cached_property
+    def _in_force(self) -> InForce:
+        return InForce(self._store, self._policy)
+
+    def _uses(self, proposal: Proposal, resource: Resource) -> bool:
+        """Whether the tenant comes near its cap or, for a raise, near the quota that it would return to."""
+        is_cap = proposal.origin is Origin.EPISODE
+        limit = (proposal.target.quota if is_cap else self._in_force.base(proposal.tenant)).limit(resource)
+        return self._view.highest(proposal.tenant, resource) >= _SPARE * limit
+
+    def _may_prolong(self, proposal: Proposal, until: datetime) -> bool:
+        is_held = self._conditions.paused or (proposal.is_cut and self._conditions.recovering)
+        return proposal.is_automatic and not is_held and until - self._now < LASTS[proposal.origin] / 2
+
+    def _may_suggest(self, tenant: str, origin: Origin) -> bool:
+        policy, recent = self._policy, self._view.recent
+        if policy.mode_for(tenant, recent.names.get(tenant)) is Mode.ADVISE:
+            return False
+        # Data from before the last write settled says nothing of the quota now in force.
+        last = self._store.quotas.last_write(tenant)
+        settling = policy.cluster.platform.settles_in if not policy.cluster.platform.cuts_in_steps else recent.step
+        if last and not (last.done and last.at + settling <= recent.end - recent.step):
+            return False
+        return not any(
+            self._is_in_the_way(other, origin) for other in self._store.proposals.find(tenant=tenant, last=20)
+        )
+
+    def _is_in_the_way(self, other: Proposal, origin: Origin) -> bool:
+        if other.state is State.UNDOING or (other.state is State.APPROVED and other.has_started):
+            return True
+        if other.origin is origin:
+            turned_down = other.state in (State.REJECTED, State.ROLLED_BACK, State.FAILED)
+            return other.state in (State.PENDING, State.APPROVED) or (turned_down and self._now - other.created < DAY)
+        # A raise gives way to a cap. A cap does not give way to a raise, and a person's word stands.
+        return other.state in IN_FORCE and other.is_temporary and other.origin is not Origin.THROTTLING
+
+    def _carried_over(self, target: Target, origin: Origin) -> Target:
+        """With what an earlier stopgap of this kind set, since the new one takes its place."""
+        earlier = [p for p in self._in_force.layers.get(target.tenant, ()) if p.origin is origin]
+        sets = {resource for proposal in earlier for resource in proposal.target.sets}
+        return replace(target, keep=tuple(resource for resource in target.keep if resource not in sets))
+
+    def _file(self, target: Target, origin: Origin, summary: str) -> None:
+        tenant, recent = target.tenant, self._view.recent
+        proposal = draft(self._policy, self._in_force, target, recent.names.get(tenant), origin, summary, self._now)
+        if origin is Origin.EPISODE:
+            proposal = replace(proposal, needs_person=proposal.needs_person or self._why_not_alone(target))
+        self._ledger.file(replace(proposal, lasts=LASTS[origin], expires=self._now + LASTS[origin]))
+
+    def _why_not_alone(self, target: Target) -> str | None:
+        tenant, view = target.tenant, self._view
+        if tenant in view.recent.inferred:
+            return "Its usage is attributed by guesswork, so a cut needs a person."
+        if not view.baseline.is_job[view.recent.rows[tenant]]:
+            end = view.recent.end
+            week = self._store.history.read(end - WEEK, end, STEP, [tenant])
+            if any(is_draining(week, resource) for resource in target.sets):
+                return "It seems to be draining a backlog, so capping it needs a person."
+        return None

@@ -1,0 +1,56 @@
+"""Passes the verdict on applied changes, and rolls back those that did harm."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from advisor.advice.verification import LONGEST_TRIAL, TRIAL, Verdict, judge
+from advisor.changes.decisions import pause, undo
+from advisor.changes.ledger import Ledger
+from advisor.domain.clock import WEEK
+from advisor.domain.history import STEP
+from advisor.domain.journal import Happening
+from advisor.domain.plan import Plan
+from advisor.domain.proposal import ADVISOR, Proposal, State, Undo
+from advisor.policy.schema import Policy
+from advisor.store.database import Store
+from advisor.store.facts import PAUSE
+
+_ROLLED_BACK = "Rolled back, because it did more harm than predicted."
+
+
+def verify(store: Store, policy: Policy, plan: Plan | None, throttled: Collection[str], now: datetime) -> None:
+    """Looks only at changes whose trial is over, or whose tenant is throttled at this moment."""
+    applied = store.proposals.open([State.APPLIED])
+    # Under a temporary layer, it is not this change that binds the tenant.
+    covered = {proposal.tenant for proposal in applied if proposal.is_temporary}
+    settled = {
+        proposal.id: proposal.applied_at + policy.cluster.platform.settles_in
+        for proposal in applied
+        if proposal.applied_at and proposal.tenant not in covered
+    }
+    due = [p for p in applied if p.id in settled and (p.tenant in throttled or now - settled[p.id] >= TRIAL)]
+    if not due:
+        return
+    start = max(min(settled[proposal.id] for proposal in due), now - LONGEST_TRIAL - TRIAL)
+    history = store.history.read(start, now, STEP, sorted({proposal.tenant for proposal in due}))
+    verdicts = {p.id: judge(p, history.between(settled[p.id], now), plan, now) for p in due}
+    with store.transaction():
+        for proposal in store.proposals.open([State.APPLIED]):  # again, since someone may have decided meanwhile
+            if verdict := verdicts.get(proposal.id):
+                _carry_out(Ledger(store, now), policy, proposal, verdict)
+
+
+def _carry_out(ledger: Ledger, policy: Policy, proposal: Proposal, verdict: Verdict) -> None:
+    store = ledger.store
+    if verdict.kind != "harmed":
+        verified = ledger.move(proposal, State.VERIFIED, verdict.why)
+        if verdict.kind == "helped nobody":
+            ledger.amend(verified, Happening.NO_HELP, f"It seems to have helped nobody. {verdict.why}")
+        return
+    undo(ledger, proposal, Undo(ADVISOR), f"{_ROLLED_BACK} {verdict.why}")
+    resumed = [entry.at for entry in store.journal.find(kinds=[Happening.RESUMED], last=1)]
+    undone = store.journal.find(kinds=[State.UNDOING], since=max([ledger.now - WEEK, *resumed]))
+    rollbacks = sum(entry.text.startswith(_ROLLED_BACK) for entry in undone)
+    if rollbacks >= policy.guardrails.max_rollbacks and not store.facts.get(PAUSE):
+        why = f"Auto mode is paused after {rollbacks} rollbacks in a week. Look at `audit`, then `resume`."
+        pause(store, ADVISOR, ledger.now, why)

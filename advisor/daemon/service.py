@@ -1,0 +1,147 @@
+"""The long-running process: its threads, its signals and its shutdown.
+
+The main thread carries out decisions. A second thread runs the cycle, so that a slow source never holds up a
+rollback. Each has its own connection to the store, through which they tell each other everything but the readings.
+"""
+
+import signal
+import threading
+import time
+from contextlib import ExitStack, closing
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from advisor.advice.readings import Readings
+from advisor.changes.lock import daemon_lock
+from advisor.daemon.connections import collecting, executing
+from advisor.daemon.extras import Extras
+from advisor.daemon.finishing import finish
+from advisor.daemon.heartbeat import beat
+from advisor.daemon.reloading import PolicyFile
+from advisor.daemon.schedule import PlanSchedule
+from advisor.daemon.troubles import Troubles, log
+from advisor.daemon.watcher import Watcher
+from advisor.domain.clock import MINUTE, Clock, floor_time
+from advisor.domain.proposal import IN_FORCE
+from advisor.planning.refresh import ChildPlanner
+from advisor.policy.schema import Policy
+from advisor.slack.service import SlackService
+from advisor.store.database import Store
+
+_TICK_SECONDS = 0.2
+_THREAD_EXIT_SECONDS = 5
+
+
+class Daemon:
+    def __init__(self, policy_path: Path, database: Path, clock: Clock) -> None:
+        self.database = database
+        self.clock = clock
+        self.troubles = Troubles()
+        self.slack: SlackService | None = None
+        self._file = PolicyFile(policy_path)
+        self._watcher: Watcher | None = None
+        self._planner = ChildPlanner()
+        self._signals = 0  # a plain count, since a signal handler must not take a lock
+        self._has_read_quotas = threading.Event()
+
+    @property
+    def policy(self) -> Policy:
+        return self._file.policy
+
+    @property
+    def readings(self) -> Readings | None:
+        return self._watcher.readings if self._watcher else None
+
+    def run(self) -> None:
+        """Until SIGTERM or SIGINT. A second one skips the closing of windows."""
+        with daemon_lock(self.database), closing(Store.open(self.database, create=True)) as store:
+            store.belong_to(self.policy.cluster.name)
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, self._on_signal)
+            signal.signal(signal.SIGHUP, lambda *_: self._file.ask_for_reload())
+            log.info("Watching %s in %s mode.", self.policy.cluster.name, self.policy.mode)
+            watcher = threading.Thread(target=self._watch, name="watcher", daemon=True)
+            watcher.start()
+            while not self._is_stopping():
+                self._execute(store)
+            watcher.join(_THREAD_EXIT_SECONDS)
+            self._planner.stop()
+            with self.troubles.caught("shutdown"):
+                self._close_windows(store)
+            if trouble := self.troubles.current().get("shutdown"):
+                log.error("Windows that are open stay open until the next start. %s", trouble)
+            log.info("Stopped.")
+
+    def _on_signal(self, *_: object) -> None:
+        self._signals += 1
+
+    def _is_stopping(self) -> bool:
+        return self._signals > 0
+
+    def _execute(self, store: Store) -> None:
+        """Until the daemon stops, or the policy names another way to reach the cluster or Slack."""
+        policy = self.policy
+        with ExitStack() as stack:
+            executor, self.slack = None, None
+            with self.troubles.caught("cluster"):
+                executor = stack.enter_context(executing(store, policy, self.clock, self.troubles))
+            if policy.slack:
+                self.slack = SlackService(self.database, lambda: self.policy, self.clock)
+                self.slack.start()
+                stack.callback(self.slack.stop)
+            while not self._is_stopping() and (self.policy.cluster, self.policy.slack) == (
+                policy.cluster,
+                policy.slack,
+            ):
+                with self.troubles.caught("database"):
+                    if executor:
+                        executor.tick(self.policy, self.readings)
+                    self._file.follow(store, self.troubles, self.clock.now())
+                self._has_read_quotas.set()
+                self.troubles.set("slack", self.slack.trouble if self.slack else None)
+                time.sleep(_TICK_SECONDS)
+
+    def _watch(self) -> None:
+        self._has_read_quotas.wait()
+        while not self._is_stopping():
+            with self.troubles.caught("cycle"), closing(Store.open(self.database)) as store:
+                self._cycle(store)
+            if trouble := self.troubles.current().get("cycle"):
+                log.error("%s", trouble)
+                time.sleep(_THREAD_EXIT_SECONDS)
+
+    def _cycle(self, store: Store) -> None:
+        """Each interval, until the daemon stops or the policy changes."""
+        policy = self.policy
+        interval = policy.history.interval if policy.history else MINUTE
+        with (
+            collecting(store, policy, self.clock) as collector,
+            closing(Extras(policy.cluster, store, self.clock, self.troubles)) as extras,
+        ):
+            plans = PlanSchedule(store, self._planner)
+            self._watcher = watcher = Watcher(store, collector, plans, self.clock, self.troubles)
+            self.troubles.set("cycle", None)
+            last = None
+            while not self._is_stopping() and self.policy is policy:
+                due = floor_time(self.clock.now(), interval), store.plans.made_at()
+                if due == last:
+                    time.sleep(_TICK_SECONDS)
+                    continue
+                last = due
+                extras.measure(collector)
+                watcher.cycle(policy, stopping=partial(self._is_past, due[0] + interval))
+                beat(store, policy, self.readings, self.troubles, self.clock.now())
+                extras.copy_journal()
+
+    def _is_past(self, moment: datetime) -> bool:
+        return self._is_stopping() or self.clock.now() >= moment
+
+    def _close_windows(self, store: Store) -> None:
+        policy, clock = self.policy, self.clock
+        if not any(proposal.target.windows for proposal in store.proposals.open(IN_FORCE)):
+            return
+        log.info("Closing any open window, in steps. A second signal stops at once.")
+        with executing(store, policy, clock, self.troubles) as executor, collecting(store, policy, clock) as collector:
+            if executor:
+                finish(executor, collector, policy, clock, "closing", stopping=lambda: self._signals > 1)

@@ -1,0 +1,114 @@
+"""The daemon's eyes and head: collect, plan, propose, verify. It records decisions and never writes a quota."""
+
+from collections import deque
+from collections.abc import Callable
+from datetime import datetime
+
+import numpy as np
+
+from advisor.advice.capacity import flagged, signs_of_strain
+from advisor.advice.live import Baseline, LiveView, persists
+from advisor.advice.readings import Readings
+from advisor.changes.conditions import note_recovery, read_conditions
+from advisor.changes.ledger import Ledger
+from advisor.changes.proposer import auto_approve, propose
+from advisor.changes.rescaling import lower_when_stable, raise_for_skew
+from advisor.changes.stopgaps import Stopgaps
+from advisor.changes.verifying import verify
+from advisor.daemon.collector import Collector
+from advisor.daemon.schedule import PlanSchedule
+from advisor.daemon.troubles import Troubles
+from advisor.domain.clock import Clock
+from advisor.domain.history import STEP, History, Signal
+from advisor.domain.journal import Happening
+from advisor.domain.plan import Plan
+from advisor.domain.progress import Progress, unwatched
+from advisor.policy.schema import Policy
+from advisor.store.database import Store
+from advisor.store.facts import QUOTAS_READ, Fact
+
+EPISODE_SINCE = Fact("episode since", datetime)
+
+_DELAYS = (Signal.QUEUE_MS, Signal.CANARY_MS)
+_CALM = 10  # intervals without strain, after which an episode is over
+
+
+class Watcher:
+    def __init__(
+        self, store: Store, collector: Collector | None, plans: PlanSchedule, clock: Clock, troubles: Troubles
+    ) -> None:
+        self.collector = collector
+        self.plans = plans
+        self.readings: Readings | None = None
+        self._store = store
+        self._clock = clock
+        self._troubles = troubles
+        self._proposed_from: tuple[Plan, Policy] | None = None
+        self._baseline: Baseline | None = None
+        self._delays: dict[str, deque[float]] = {signal: deque(maxlen=2000) for signal in _DELAYS}
+        self._calm_for = 0
+
+    def cycle(self, policy: Policy, progress: Progress = unwatched, stopping: Callable[[], bool] = bool) -> None:
+        """`stopping` cuts a backfill short; the next cycle goes on with it."""
+        caught, collector, now = self._troubles.caught, self.collector, self._clock.now()
+        with caught("history"):
+            if collector and policy.history:
+                self.readings = Readings(collector.look(now, policy.history.interval), now)
+                if flagged(self.readings.recent, Signal.RECOVERING)[-1:].any():  # it includes the hour after
+                    note_recovery(self._store, now, "partitions were under-replicated", lasts=3 * STEP)
+                collector.keep(now, progress, stopping)
+        with caught("planning"):
+            # Half a backfill would give a plan from old data. Where the source is down, that is all there is.
+            is_filling = collector and collector.is_behind(now) and "history" not in self._troubles.current()
+            self.plans.refresh(policy, self._clock.now(), may_begin=not is_filling)
+        with caught("deciding"):
+            # Before the cluster's quotas are known, nothing can tell a raise from a cut.
+            if self.plans.latest and self._store.facts.get(QUOTAS_READ):
+                self._decide(policy, self.plans.latest)
+
+    def _decide(self, policy: Policy, plan: Plan) -> None:
+        store, now = self._store, self._clock.now()
+        conditions = read_conditions(store, self.readings, now)
+        is_new = self._proposed_from != (plan, policy)  # quick, since a tuple compares by identity first
+        adjusts = policy.cluster.writer == "advisor"
+        view = self._view(self.readings.recent, policy, plan) if self.readings and conditions.fresh else None
+        with store.transaction():  # so that nobody is asked about what auto mode approves in the same breath
+            if is_new and plan.policy == policy.fingerprint:
+                propose(store, policy, plan, now)
+                if adjusts and conditions.fresh and not (conditions.paused or conditions.recovering):
+                    lower_when_stable(store, policy, now)
+            if view:
+                offenders = [] if conditions.recovering else view.offenders()
+                self._follow_episode(view, [offender.tenant for offender in offenders], conditions.recovering, now)
+                if adjusts:
+                    stopgaps = Stopgaps(store, policy, view, conditions)
+                    stopgaps.review()
+                    stopgaps.cap(offenders)
+                    if not view.is_episode:
+                        stopgaps.relieve()
+            auto_approve(store, policy, conditions)
+        self._proposed_from = plan, policy
+        if self.readings and adjusts and policy.cluster.platform.per_broker:
+            raise_for_skew(store, self.readings.recent, now)
+        verify(store, policy, plan, view.throttled(throughout=False) if view else (), now)
+
+    def _view(self, recent: History, policy: Policy, plan: Plan) -> LiveView:
+        if self._baseline is None or self._baseline.plan is not plan or self._baseline.tenants != recent.tenants:
+            self._baseline = Baseline.of(plan, recent.tenants)
+        signs = signs_of_strain(recent, policy, {name: np.array(seen) for name, seen in self._delays.items()})
+        for name, seen in self._delays.items():
+            seen.extend(recent.signals.get(name, ())[-1:])
+        return LiveView(recent, self._baseline, tuple(sign for sign, steps in signs.items() if persists(steps)))
+
+    def _follow_episode(self, view: LiveView, offenders: list[str], recovering: bool, now: datetime) -> None:
+        since, ledger = self._store.facts.get(EPISODE_SINCE), Ledger(self._store, now)
+        self._calm_for = 0 if view.is_episode else self._calm_for + 1
+        if view.is_episode and not since and not recovering:
+            blame = f"{' and '.join(dict.fromkeys(offenders))} surged." if offenders else "No tenant stands out."
+            ledger.note(
+                Happening.EPISODE, f"The cluster is full: {view.describe()}. {blame}", next(iter(offenders), None)
+            )
+            self._store.facts.set(EPISODE_SINCE, now)
+        elif since and self._calm_for >= _CALM:
+            ledger.note(Happening.EPISODE_OVER, "The cluster has room again.")
+            self._store.facts.set(EPISODE_SINCE, None)

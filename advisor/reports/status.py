@@ -1,0 +1,67 @@
+"""How things stand, from the store alone."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from advisor.domain.journal import Heartbeat, Pause
+from advisor.domain.proposal import State
+from advisor.domain.units import count, format_duration
+from advisor.store.database import Store
+from advisor.store.facts import CLUSTER_NAME, HEARTBEAT, HISTORY_END, PAUSE, RECOVERING_UNTIL
+
+
+@dataclass(frozen=True)
+class Status:
+    cluster: str | None
+    daemon_running: bool
+    last_cycle: Heartbeat | None
+    history_until: datetime | None
+    planned_at: datetime | None
+    paused: Pause | None
+    recovering_until: datetime | None
+    proposals: dict[State, int]
+    writes_in_doubt: int
+
+
+def read_status(store: Store, daemon_running: bool, now: datetime) -> Status:
+    recovering = store.facts.get(RECOVERING_UNTIL)
+    return Status(
+        store.facts.get(CLUSTER_NAME),
+        daemon_running,
+        store.facts.get(HEARTBEAT),
+        store.facts.get(HISTORY_END),
+        store.plans.made_at(),
+        store.facts.get(PAUSE),
+        recovering if recovering and recovering > now else None,
+        store.proposals.counts(),
+        len(store.quotas.writes_in_doubt()),
+    )
+
+
+def describe_status(status: Status, now: datetime) -> list[str]:
+    def ago(moment: datetime | None) -> str:
+        return (
+            f"{format_duration(abs(now - moment))} {'ago' if moment <= now else 'from now'}" if moment else "none yet"
+        )
+
+    def having(*states: State) -> int:
+        return sum(status.proposals.get(state, 0) for state in states)
+
+    cycle, paused = status.last_cycle, status.paused
+    lines = [
+        ("Cluster", f"{status.cluster}, in {cycle.mode} mode" if cycle else status.cluster),
+        ("Daemon", "running" if status.daemon_running else "not running"),
+        ("Paused", paused and f"by {paused.by}, {ago(paused.at)}. {paused.why}"),
+        ("Last cycle", f"{ago(cycle.at)}: {cycle.sentence}" if cycle else ago(None)),
+        *(("Trouble", trouble) for trouble in (cycle.troubles if cycle else ())),
+        ("Recovery", status.recovering_until and f"quotas are only raised until {ago(status.recovering_until)}"),
+        ("Newest data", ago(status.history_until)),
+        ("Last plan", ago(status.planned_at)),
+        (
+            "Proposals",
+            f"{having(State.PENDING):,} waiting, {having(State.APPROVED, State.UNDOING):,} under way, "
+            f"{having(State.APPLIED, State.VERIFIED):,} in force",
+        ),
+        ("In doubt", status.writes_in_doubt and f"{count(status.writes_in_doubt, 'write')}, not yet read back"),
+    ]
+    return [f"{label + ':':<13}{text}" for label, text in lines if text]
