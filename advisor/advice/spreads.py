@@ -31,10 +31,10 @@ def live_shares(recent: History, direction: Resource) -> tuple[Numbers, Numbers]
     return zeroed(usage.mean).min(axis=1), zeroed(usage.share.astype(np.float32)).min(axis=1)
 
 
-def followed(old: Spread, new: Spread, upward: bool) -> Spread:
-    """`old`, with each factor that has moved by a fifth in this direction taken from `new`."""
-    moves = {d.value: new[d] for d in DIRECTIONS if moved(old[d], new[d]) and (new[d] > old[d]) == upward}
-    return replace(old, least=max(old.least, new.least), **moves)
+def narrowed(old: Spread, new: Spread) -> Spread:
+    """`old`, with each factor that has fallen by a fifth taken from `new`."""
+    fallen = {d.value: new[d] for d in DIRECTIONS if new[d] < old[d] and moved(old[d], new[d])}
+    return replace(old, least=max(old.least, new.least), **fallen)
 
 
 def _settled(hourly: History, direction: Resource) -> Numbers:

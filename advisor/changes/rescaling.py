@@ -3,7 +3,8 @@
 from dataclasses import replace
 from datetime import datetime
 
-from advisor.advice.spreads import followed, live_shares
+from advisor.advice.guardrails import moved
+from advisor.advice.spreads import live_shares, narrowed
 from advisor.changes.ledger import Ledger
 from advisor.changes.lifecycle import is_covered
 from advisor.domain.clock import DAY
@@ -11,7 +12,7 @@ from advisor.domain.history import History
 from advisor.domain.journal import Happening
 from advisor.domain.platform import Health
 from advisor.domain.proposal import IN_FORCE, Proposal, State
-from advisor.domain.quota import DIRECTIONS, Quota, Spread
+from advisor.domain.quota import DIRECTIONS, Spread, allowance
 from advisor.planning.standing import InForce
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
@@ -23,28 +24,20 @@ _TELLING = 0.1  # of its quota: below that, where a tenant's bytes land hurts no
 def raise_for_skew(store: Store, recent: History, now: datetime) -> None:
     """At once, for tenants whose busiest broker now takes more of their traffic."""
     health = store.facts.get(HEALTH) or Health()
-    live = [[values.tolist() for values in live_shares(recent, direction)] for direction in DIRECTIONS]
-    widened = {}
-    for proposal in store.proposals.open(IN_FORCE):
-        row, old = recent.rows.get(proposal.tenant), proposal.spread
-        if row is None:
-            continue
-        ingress, egress = (
-            shares[row] if rates[row] >= _TELLING * proposal.target.quota.limit(direction) else 0
-            for direction, (rates, shares) in zip(DIRECTIONS, live, strict=True)
-        )
-        if ingress or egress:
-            new = Spread.across(health.brokers, Quota(ingress, egress), health.largest_message)
-            new = replace(
-                new, ingress=new.ingress if ingress else old.ingress, egress=new.egress if egress else old.egress
-            )
-            if (spread := followed(old, new, upward=True)) != old:
-                widened[proposal.id] = spread
-    if widened:
+    proposals = [proposal for proposal in store.proposals.open(IN_FORCE) if proposal.tenant in recent.rows]
+    wider: dict[int, dict[str, float]] = {}
+    for direction in DIRECTIONS:
+        rates, shares = (values.tolist() for values in live_shares(recent, direction))
+        for proposal in proposals:
+            row, old = recent.rows[proposal.tenant], proposal.spread[direction]
+            is_telling = shares[row] and rates[row] >= _TELLING * proposal.target.quota.limit(direction)
+            if is_telling and (new := allowance(health.brokers, shares[row])) > old and moved(old, new):
+                wider.setdefault(proposal.id, {})[direction] = new
+    if wider:
         with store.transaction():
             for proposal in store.proposals.open(IN_FORCE):
-                if proposal.id in widened:
-                    _rescale(Ledger(store, now), proposal, widened[proposal.id])
+                if proposal.id in wider:
+                    _rescale(Ledger(store, now), proposal, replace(proposal.spread, **wider[proposal.id]))
 
 
 def lower_when_stable(store: Store, policy: Policy, now: datetime) -> None:
@@ -53,7 +46,7 @@ def lower_when_stable(store: Store, policy: Policy, now: datetime) -> None:
         in_force = InForce(store, policy)
         for proposal in store.proposals.open([State.APPLIED, State.VERIFIED]):
             if now - (proposal.rescaled_at or proposal.applied_at or now) >= DAY and is_covered(proposal, policy):
-                spread = followed(proposal.spread, in_force.spread(proposal.tenant), upward=False)
+                spread = narrowed(proposal.spread, in_force.spread(proposal.tenant))
                 if spread != proposal.spread:
                     _rescale(Ledger(store, now), proposal, spread)
 

@@ -28,10 +28,10 @@ cluster:
 history: {url: "http://127.0.0.1", interval: 5m}  # never called: the simulated cluster is the source
 mode: auto
 tiers:
-  bronze: {ingress: 3 MB/s, egress: 9 MB/s}
-  silver: {ingress: 10 MB/s, egress: 30 MB/s}
-  gold: {ingress: 30 MB/s, egress: 90 MB/s}
-  platinum: {ingress: 100 MB/s, egress: 300 MB/s}
+  bronze: {ingress: 10 MB/s, egress: 30 MB/s}
+  silver: {ingress: 20 MB/s, egress: 60 MB/s}
+  gold: {ingress: 50 MB/s, egress: 150 MB/s}
+  platinum: {ingress: 120 MB/s, egress: 360 MB/s}
 tenants:
   - {match: etl-nightly, finish_by: "06:00"}
 """

@@ -56,11 +56,19 @@ class Quota:
 
     def over(self, inherited: "Quota") -> "Quota":
         """This quota, with `inherited` showing through where it sets nothing."""
-        return Quota.build(lambda resource: inherited[resource] if self[resource] is None else self[resource])
+        return Quota(
+            inherited.ingress if self.ingress is None else self.ingress,
+            inherited.egress if self.egress is None else self.egress,
+            inherited.request_percentage if self.request_percentage is None else self.request_percentage,
+        )
 
     def keeping(self, resources: Collection[Resource], other: "Quota") -> "Quota":
         """This quota, with these resources as `other` has them."""
-        return Quota.build(lambda resource: (other if resource in resources else self)[resource])
+        return Quota(
+            (other if Resource.INGRESS in resources else self).ingress,
+            (other if Resource.EGRESS in resources else self).egress,
+            (other if Resource.REQUEST in resources else self).request_percentage,
+        )
 
     def is_below(self, other: "Quota") -> bool:
         """Whether a move from `other` to this quota cuts any resource."""
@@ -109,26 +117,28 @@ class Spread:
 
     @classmethod
     def across(cls, brokers: int, shares: Quota, largest_message: float = 0.0) -> "Spread":
-        """From the tenant's share on its busiest broker (None: all of it), with room to lose one broker.
-
-        On three brokers, an even tenant gets 1/3 * 3/2 = half its rate on each; one on a single broker gets all.
-        """
-        room = brokers / (brokers - 1) if brokers > 1 else inf
-        ingress, egress = (min(1.0, max(shares[d] or 1.0, 1 / max(brokers, 1)) * room) for d in DIRECTIONS)
+        """From the tenant's share on its busiest broker. None means all of it."""
+        ingress, egress = (allowance(brokers, shares[direction] or 1.0) for direction in DIRECTIONS)
         # A fetch is capped at ten times the quota, so a smaller quota could never deliver the largest message.
-        return cls(round(ingress, 4), round(egress, 4), largest_message / 10)
+        return cls(ingress, egress, largest_message / 10)
 
     def __getitem__(self, resource: Resource) -> float:
         return 1.0 if resource is Resource.REQUEST else float(getattr(self, resource))
 
     def to_raw(self, quota: Quota) -> Quota:
-        def convert(resource: Resource) -> float | None:
-            amount = quota[resource]
-            if amount is None or resource is Resource.REQUEST:
-                return amount
-            return float(round(max(max(amount, LEAST_RATE) * self[resource], self.least)))
-
-        return Quota.build(convert)
+        ingress, egress = self._on_broker(quota.ingress, self.ingress), self._on_broker(quota.egress, self.egress)
+        return Quota(ingress, egress, quota.request_percentage)
 
     def from_raw(self, raw: Quota) -> Quota:
         return Quota.build(lambda resource: None if raw[resource] is None else raw.limit(resource) / self[resource])
+
+    def _on_broker(self, rate: float | None, factor: float) -> float | None:
+        return None if rate is None else float(round(max(rate * factor, LEAST_RATE * factor, self.least)))
+
+
+def allowance(brokers: int, share: float) -> float:
+    """The part of its rate that each broker allows a tenant with this share, with room to lose one broker.
+
+    On three brokers, an even tenant gets 1/3 * 3/2 = half its rate on each; one on a single broker gets all.
+    """
+    return 1.0 if brokers < 2 else round(min(1.0, max(share * brokers, 1) / (brokers - 1)), 4)

@@ -26,12 +26,11 @@ class InForce:
             tenant: layered(original_of(stack), self.lasting(tenant)) for tenant, stack in self.layers.items()
         }
 
-    def spread(self, tenant: str, shares: Quota | None = None) -> Spread:
-        """How this tenant's rates convert to raw ones, by these shares or else by the stored ones."""
+    def spread(self, tenant: str) -> Spread:
+        """How this tenant's rates convert to raw ones."""
         if not self._per_broker:
             return Spread()
-        shares = shares or self._shares.get(tenant, NO_QUOTA)
-        return Spread.across(self.health.brokers, shares, self.health.largest_message)
+        return Spread.across(self.health.brokers, self._shares.get(tenant, NO_QUOTA), self.health.largest_message)
 
     def lasting(self, tenant: str) -> list[Proposal]:
         return [p for p in self.layers.get(tenant, ()) if p.state in IN_FORCE and not p.is_temporary]
