@@ -116,7 +116,9 @@ def by_tenant(proposals: Iterable[Proposal]) -> dict[str, list[Proposal]]:
         layers.setdefault(proposal.tenant, []).append(proposal)
     for stack in layers.values():
         if len(stack) > 1:
-            stack.sort(key=lambda p: (p.is_temporary, p.is_temporary and not p.is_automatic, p.approved_at, p.id))
+            stack.sort(
+                key=lambda p: (p.is_temporary, p.is_temporary and not p.is_automatic, p.approved_at or p.created, p.id)
+            )
     return layers
 
 
