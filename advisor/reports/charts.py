@@ -28,7 +28,9 @@ Seconds = NDArray[np.floating]  # since 1970
 
 LEAST_SCALE = 10.0  # bytes per second, for a chart of nothing
 
-_FURTHEST_QUOTA = 6  # times the traffic: a quota further off would flatten it, so it is left off the scale
+# Times the traffic. Anything further off would flatten it, and is left off the scale.
+_FURTHEST_QUOTA = 6
+_FURTHEST_BAND = 1.5
 _LONGEST_TITLE = 30
 _USAGE, _FORECAST, _QUOTA, _INK, _GRID = "#3b6fd4", "#8b6fd9", "#0c8a63", "#4a5365", "#e6e9ef"
 _DRAWING = threading.Lock()  # matplotlib's caches are shared between figures
@@ -56,7 +58,8 @@ class Course:
     @property
     def highest(self) -> float:
         """The top of its chart."""
-        traffic = float(np.fmax.reduce(np.concatenate([self.peaks, self.p99]), initial=0))
+        likely = float(np.fmax.reduce(np.concatenate([self.peaks, self.p50]), initial=0))
+        traffic = float(np.clip(np.fmax.reduce(self.p99, initial=0), likely, _FURTHEST_BAND * likely))
         near = self.quota[self.quota <= _FURTHEST_QUOTA * traffic] if traffic else self.quota
         return max(1.08 * traffic, 1.08 * float(near.max(initial=0)), LEAST_SCALE)
 

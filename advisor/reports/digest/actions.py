@@ -14,6 +14,7 @@ from advisor.domain.units import count, format_duration
 from advisor.reports.digest.week import Week
 from advisor.reports.phrases import format_hours, minutes_full
 
+_MOST_RAISES = 2
 _SOON = 2 * WEEK  # for a tenant to outgrow its tier
 _FEW_WEEKS_LEFT = 8  # of capacity, which takes longer to get
 
@@ -43,8 +44,8 @@ def _caps(week: Week) -> Iterator[tuple[float, str]]:
             continue
         minutes = sum(episode.starved_minutes / len(episode.offenders) for episode in episodes)
         harm = f"it filled {noun(resource)} {time_full(episodes)}"
-        if minutes and week.owner is None:
-            harm += f", and cost others {minutes:,.0f} starved minutes"
+        if week.owner is None and (victims := max(episode.victims for episode in episodes)):
+            harm += f", starving up to {count(victims, 'tenant')}"
         advice = week.plan.advice[tenant]
         if resource in advice.target.keep:
             yield minutes, f"Look into {week.label(tenant)}: {harm}. The plan has no cap for it; `explain` says why."
@@ -75,15 +76,26 @@ def _shortages(week: Week) -> Iterator[tuple[float, str]]:
 
 
 def _raises(week: Week) -> Iterator[tuple[float, str]]:
+    """Many raises are one thing to do, so that they do not crowd out the rest."""
+    raises = sorted(_too_tight(week), reverse=True)
+    if len(raises) > _MOST_RAISES:
+        total, who = sum(minutes for minutes, _, _ in raises), some_of([week.label(one) for _, one, _ in raises])
+        yield total, f"Raise the quotas of {who}: they were throttled for {format_hours(total)} in all."
+        return
+    for minutes, tenant, quota in raises:
+        harm = f"it was throttled for {format_hours(minutes)}"
+        yield minutes, f"Raise {week.label(tenant)} to {quota}: {harm}.{_pointer(week, tenant)}"
+
+
+def _too_tight(week: Week) -> Iterator[tuple[float, str, str]]:
+    """The minutes throttled, the tenant, and the higher quota that the plan has for it."""
     findings = {finding.principal: finding for finding in week.findings(FindingKind.THROTTLED)}
     for tenant, (minutes, _) in (week.throttled or {}).items():
         if minutes and tenant in findings and (resource := findings[tenant].direction):
             advice = week.plan.advice[tenant]
             target, now = advice.target, advice.current[resource]
             if resource in target.sets and (now is None or target.quota.limit(resource) > now):
-                harm = f"it was throttled for {format_hours(minutes)}"
-                quota = target.tier or resource.show(target.quota[resource])
-                yield minutes, f"Raise {week.label(tenant)} to {quota}: {harm}.{_pointer(week, tenant)}"
+                yield minutes, tenant, target.tier or resource.show(target.quota[resource])
 
 
 def _storms(week: Week) -> Iterator[tuple[float, str]]:

@@ -44,7 +44,7 @@ def sections(week: Week) -> Iterator[Section]:
 
 def capacity_outlook(plan: Plan) -> str:
     if not plan.capacity:
-        return "Capacity is not known; set cluster.capacity in the policy."
+        return "No capacity is known; set cluster.capacity in the policy."
     if (weeks := _weeks_left(plan)) is None:
         return "No steady growth fills the cluster within a year."
     return f"At this growth the cluster is {describe_weeks_left(weeks)}."
@@ -58,13 +58,17 @@ def _against(now: float, before: float | None, show: Callable[[float], str] = "{
     return f"{'up' if now > before else 'down'} from {show(before) if before else 'none'} last week"
 
 
+def _so_many(number: int, noun: str) -> str:
+    return count(number, noun) if number else f"No {noun}"
+
+
 def _lines(headline: str, details: Iterable[str] = ()) -> tuple[str, ...]:
     return one_line(headline), *first_few(details)
 
 
 def _starvation(week: Week) -> Section:
     if not week.plan.capacity and not week.plan.episodes:
-        lines = _lines("Not known, because the cluster's capacity is not.")
+        lines = _lines("Not known, because no capacity is known.")
         return Section("starvation", "Starvation", lines, "minutes full", None, None)
     episodes = week.episodes()
     now, before = minutes_full(episodes), minutes_full(week.episodes(1)) if week.has_last_week else None
@@ -116,9 +120,11 @@ def _changes(week: Week, records: Records) -> Section:
         for number, proposal in records.proposals.items()
         if number in made
     ]
-    changes.sort(key=lambda change: (change[1] in _OUTCOMES.values(), not change[0].victims))  # trouble first
+    changes.sort(
+        key=lambda change: (change[1] in _OUTCOMES.values(), change[1], not change[0].victims)
+    )  # trouble first
     tally = ", ".join(f"{number:,} {outcome}" for outcome, number in Counter(o for _, o in changes).most_common())
-    headline = f"{count(len(made), 'change')}, {_against(len(made), len(before))}" + (f": {tally}." if tally else ".")
+    headline = f"{_so_many(len(made), 'change')}, {_against(len(made), len(before))}{tally and ': '}{tally}."
     drifted = list(dict.fromkeys(week.label(entry.tenant) for entry in records.during(DRIFTS) if entry.tenant))
     details = [f"Someone else changed the quota of {some_of(drifted)}; it was left as they set it."] if drifted else []
     for proposal, outcome in changes:
@@ -147,9 +153,7 @@ def _tenants_with(week: Week, kind: FindingKind, key: str, title: str, what: str
     findings = list({finding.principal: finding for finding in soonest}.values())
     findings.sort(key=lambda finding: finding.expected or week.plan.end)
     before = len({finding.principal for finding in week.findings(kind, week.earlier)}) if week.earlier else None
-    headline = (
-        f"{count(len(findings), 'tenant') if findings else 'No tenant'} {what}, {_against(len(findings), before)}."
-    )
+    headline = f"{_so_many(len(findings), 'tenant')} {what}, {_against(len(findings), before)}."
     return Section(key, title, _lines(headline, (f.summary for f in findings)), "tenants", len(findings), before)
 
 
@@ -198,8 +202,6 @@ def _proposals(week: Week, records: Records) -> Section:
         and not (proposal.approved_at and proposal.approved_at <= then)
         for number, proposal in records.proposals.items()
     )
-    headline = (
-        f"{count(len(waiting), 'proposal') if waiting else 'No proposal'} waiting, {_against(len(waiting), before)}."
-    )
+    headline = f"{_so_many(len(waiting), 'proposal')} waiting, {_against(len(waiting), before)}."
     details = (f"{_move(week, p)}: proposal {p.id}, {format_duration(records.now - p.created)} old." for p in waiting)
     return Section("proposals", "Proposals", _lines(headline, details), "proposals", len(waiting), before)

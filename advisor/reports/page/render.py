@@ -13,6 +13,7 @@ from advisor.reports.page.document import render_document
 from advisor.reports.page.story import Story
 from advisor.reports.page.traffic import read_traffic, replay_plan
 from advisor.reports.phrases import label
+from advisor.store.facts import QUOTAS_READ
 
 _MOST_JOBS = 5
 
@@ -20,7 +21,8 @@ _MOST_JOBS = 5
 def render_page(subject: Subject, policy: Policy, progress: Progress = unwatched) -> str:
     plan, zone = current_plan(subject, policy, progress=progress), policy.timezone
     progress("Drawing the page", 0.95)
-    story = Story(plan, subject.standing(policy), zone)
+    knows_quotas = bool(subject.store and subject.store.facts.get(QUOTAS_READ))
+    story = Story(policy, plan, subject.standing(policy), knows_quotas)
     last = plan.end - SECOND
     return render_document(
         "page/page.html.j2",
@@ -33,12 +35,12 @@ def render_page(subject: Subject, policy: Policy, progress: Progress = unwatched
         age=format_duration(age) if (age := subject.now - plan.end) > DAY else None,
         plan=plan,
         story=story,
-        **(_evidence(subject, policy, story) if plan.advice else {}),
+        **(_evidence(subject, story) if story.has_traffic else {}),
     )
 
 
-def _evidence(subject: Subject, policy: Policy, story: Story) -> dict[str, object]:
-    plan, zone = story.plan, story.zone
+def _evidence(subject: Subject, story: Story) -> dict[str, object]:
+    plan, policy, zone = story.plan, story.policy, story.policy.timezone
     order, colours = tenants.ranked(plan), cluster.layers(plan)
     traffic = read_traffic(subject, list(dict.fromkeys([*tenants.worth_replaying(plan, order), *colours])))
     history, replayed = traffic.history, replay_plan(traffic, plan, policy, story.standing)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import tzinfo
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from advisor.advice.growth import describe_weeks_left
 from advisor.advice.wording import date, some_of
 from advisor.domain.plan import Advice, Finding, FindingKind, Plan, Standing
-from advisor.domain.quota import Resource
+from advisor.domain.quota import DIRECTIONS, Resource
 from advisor.domain.units import count, format_rate
+from advisor.policy.schema import Policy
 from advisor.reports.phrases import clipped, format_hours, label, minutes_full
 from advisor.reports.plan import tell
 
@@ -52,14 +53,14 @@ class Card:
 
 @dataclass(frozen=True)
 class Story:
+    policy: Policy
     plan: Plan
     standing: Standing
-    zone: tzinfo
+    knows_quotas: bool  # files do not say which are in force, whether read or imported
 
     @property
-    def knows_quotas(self) -> bool:
-        """Files do not say which quotas are in force."""
-        return bool(self.standing.quotas)
+    def has_traffic(self) -> bool:
+        return any(advice.mean[d] is not None for advice in self.plan.advice.values() for d in DIRECTIONS)
 
     @property
     def headline(self) -> str:
@@ -77,7 +78,7 @@ class Story:
             return f"{self._who(noisy)} filled the cluster, until a cap stopped it"
         if held := [finding for finding in self._of(FindingKind.THROTTLED) if not self._is_dealt_with(finding)]:
             return f"Too tight a quota holds back {self._who(held)}"
-        if not plan.advice:
+        if not self.has_traffic:
             return "There is no traffic to report on yet"
         if not plan.capacity:
             return f"Quotas for {count(len(plan.advice), 'tenant')}, on a cluster of unknown capacity"
@@ -122,12 +123,15 @@ class Story:
     def _card(self, finding: Finding) -> Card:
         kind, tone = KINDS[finding.kind]
         if finding.principal and self._is_dealt_with(finding):
-            since = date(self.standing.changed[finding.principal], self.zone)
+            since = date(self.standing.changed[finding.principal], self.policy.timezone)
             action = f"It now has {self.standing.targets[finding.principal]}."
             return Card(finding, kind, "good", action, f"In force since {since}.", True)
         action, _, effect = tell(finding, self.plan).removeprefix(finding.summary).strip().partition(": ")
         advice = self.plan.advice.get(finding.principal or "")
-        if effect and advice and advice.replay and finding.kind is not FindingKind.NOISY_TENANT:
+        if advice and finding.kind is FindingKind.OUTGROWING:
+            larger = dict(pairwise(self.policy.ladder)).get(advice.target.tier or "")
+            action = f"Expect to move it to {larger}" if larger else "Add a larger tier to the policy"
+        elif effect and advice and advice.replay and finding.kind is not FindingKind.NOISY_TENANT:
             effect = f"in the replay {advice.replay.outcome}."  # the whole cluster's figures are not this quota's doing
         return Card(finding, kind, tone, f"{action.removesuffix('.')}." if action else "", _raised(effect), False)
 
