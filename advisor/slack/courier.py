@@ -29,17 +29,20 @@ _NOT_EDITABLE = ("message_not_found", "cant_update_message", "edit_window_closed
 class Courier:
     """One pass over the outbox."""
 
-    def __init__(self, store: Store, policy: Policy, section: SlackSection, clock: Clock) -> None:
+    def __init__(
+        self, store: Store, policy: Policy, section: SlackSection, clock: Clock, is_stopped: Callable[[], bool]
+    ) -> None:
         self._store = store
         self._outbox = Outbox(store.connection)
         self._policy = policy
         self._section = section
         self._clock = clock
+        self._is_stopped = is_stopped
 
-    def deliver(self, is_interrupted: Callable[[], bool]) -> None:
+    def deliver(self, files_wait: Callable[[], bool]) -> None:
         """Raises an AdvisorError if nothing can be sent for now. Files go last, and give way to anything new."""
         for message in sorted(self._outbox.due(self._clock.now()), key=lambda message: message.kind.is_file):
-            if message.kind.is_file and is_interrupted():
+            if self._is_stopped() or (message.kind.is_file and files_wait()):
                 return
             try:
                 self._deliver(message)
@@ -74,7 +77,8 @@ class Courier:
         try:
             return api.find(message.channel or "", message.key, tried_at, thread)
         except SlackError as error:
-            if error.is_outage:
+            is_for_good = error.code == "missing_scope" or message.channel != self._section.channel
+            if error.is_outage or not is_for_good:
                 raise
             log.warning("Cannot tell whether a message reached Slack, so it may appear twice. %s", error)
             return None

@@ -20,8 +20,8 @@ HEADLINES: dict[State | Happening, tuple[str, str]] = {
     Happening.RIVAL: (":warning:", "Another writer is reverting changes"),
     Happening.PAUSED: (":double_vertical_bar:", "Paused"),
     Happening.RESUMED: (":arrow_forward:", "Resumed"),
-    Happening.RECOVERY: (":adhesive_bandage:", "Recovery"),
-    Happening.POLICY: (":warning:", "The new policy was refused"),
+    Happening.RECOVERY: (":adhesive_bandage:", "The cluster is recovering"),
+    Happening.POLICY: (":warning:", "The new policy is refused"),
 }
 _MOST_OF_A_KIND = 3
 _MOST_LINES = 10
@@ -29,7 +29,8 @@ _LATE = 5 * MINUTE
 
 
 def is_news(entry: Entry) -> bool:
-    return entry.kind in HEADLINES and (entry.kind is not Happening.POLICY or "refused" in entry.text.lower())
+    """A policy that was reloaded without trouble is not."""
+    return "refused" in entry.text if entry.kind is Happening.POLICY else entry.kind in HEADLINES
 
 
 def news(entries: Sequence[Entry], cluster: str, now: datetime) -> Content:
@@ -54,9 +55,11 @@ def news(entries: Sequence[Entry], cluster: str, now: datetime) -> Content:
 
 def _line(entry: Entry, now: datetime) -> str:
     emoji, headline = HEADLINES[entry.kind]
+    late = f" ({when(entry.at)})" if now - entry.at > _LATE else ""
+    if entry.proposal is None and entry.actor == ADVISOR and entry.text.startswith(headline):
+        return f"{emoji} *{headline}*{late}{prose(entry.text.removeprefix(headline), 500)}"
     about = f": {code(entry.tenant)}" if entry.tenant else ""
     by = "" if entry.actor == ADVISOR or entry.kind is Happening.DRIFT else f" by {who(entry.actor)}"
     proposal = f" (proposal {entry.proposal})" if entry.proposal else ""
-    late = f", {when(entry.at)}" if now - entry.at > _LATE else ""
     text = "" if entry.text.endswith(f" by {entry.actor}.") else prose(entry.text, 500)
     return f"{emoji} *{headline}*{about}{proposal}{by}{late}. {text}".strip()

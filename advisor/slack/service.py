@@ -2,6 +2,7 @@
 
 import logging
 import sqlite3
+import threading
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -19,6 +20,10 @@ from advisor.slack.weekly import queue_digest
 from advisor.store.database import Store
 
 log = logging.getLogger(__name__)
+
+# `stop` does not wait, so a service may still be finishing a message when the one that replaces it starts.
+_SENDING = threading.Lock()
+_DIGESTING = threading.Lock()
 
 
 class SlackService:
@@ -74,21 +79,21 @@ class SlackService:
     def _queue_digest(self) -> None:
         policy = self._policy()
         if policy.slack:
-            with self._store() as store:
+            with _DIGESTING, self._store() as store:
                 queue_digest(store, policy, policy.slack.digest, self._clock.now())
 
     def _send(self) -> None:
         policy = self._policy()
         if policy.slack is None:
             return
-        with self._store() as store:
-            courier = Courier(store, policy, policy.slack, self._clock)
+        with _SENDING, self._store() as store:
+            courier = Courier(store, policy, policy.slack, self._clock, lambda: self._outbox.is_stopped)
             if self._outbox.trouble:  # the journal waits until Slack is back, so that a backlog is grouped
-                courier.deliver(is_interrupted=lambda: True)
+                courier.deliver(files_wait=lambda: True)
             if policy.slack.channel:
                 follower.begin(store, self._clock.now())
                 follower.follow(store, policy, self._clock.now())
-            courier.deliver(is_interrupted=lambda: follower.is_behind(store) or self._outbox.is_stopped)
+            courier.deliver(files_wait=lambda: _has_bot(policy) and follower.is_behind(store))
 
     def _answer(self, payload: dict[str, Any]) -> None:
         try:

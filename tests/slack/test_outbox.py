@@ -1,6 +1,7 @@
 """Whatever Slack does, nothing is lost and nothing is said twice."""
 
 import math
+import threading
 from contextlib import closing
 
 import pytest
@@ -38,10 +39,19 @@ def test_a_lost_reply_is_found_behind_later_chatter(desk, slack):
     desk.run()
     for _ in range(10):
         slack.add({"text": "Lunch?"})
-    slack.fail("conversations.history", 503)
-    desk.run(after=MINUTE)
+    for outcome in (503, "invalid_auth"):
+        slack.fail("conversations.history", outcome)
+        desk.run(after=MINUTE)
     assert len(desk.run(after=MINUTE)) == 11
     assert desk.service.trouble is None
+
+
+def test_without_the_history_scope_a_doubtful_post_is_not_lost(desk, slack):
+    slack.scopes.remove("channels:history")
+    slack.fail("chat.postMessage", HANG_UP)
+    desk.file("etl")
+    desk.run()
+    assert len(desk.run(after=MINUTE)) == 1
 
 
 def test_a_kill_just_after_posting_does_not_post_again(desk, monkeypatch):
@@ -100,8 +110,8 @@ def test_an_old_database_posts_only_what_is_pending(folder, slack, clock):
         (Happening.NO_HELP, "Nothing moved.", "A change did not help"),
         (Happening.PAUSED, "Three rollbacks.", "Paused"),
         (Happening.RESUMED, "It may start changes.", "Resumed"),
-        (Happening.RECOVERY, "Broker 2 is missing.", "Recovery"),
-        (Happening.POLICY, "The policy was refused.", "The new policy was refused"),
+        (Happening.RECOVERY, "Broker 2 is missing.", "The cluster is recovering"),
+        (Happening.POLICY, "The policy was refused.", "The new policy is refused"),
     ],
 )
 def test_news_is_announced_once(desk, kind, text, headline):
@@ -109,6 +119,29 @@ def test_news_is_announced_once(desk, kind, text, headline):
     desk.run()
     (message,) = desk.run(after=HOUR)
     assert f"*{headline}*. {text}" in message.text
+
+
+def test_a_headline_is_not_said_twice(desk):
+    desk.ledger().note(Happening.EPISODE, "The cluster is full: load is 95%. etl surged.", "etl")
+    assert desk.run()[0].text == ":rotating_light: *The cluster is full*: load is 95%. etl surged.\nOn payments"
+
+
+def test_a_service_that_replaces_one_in_mid_post_does_not_post_again(desk, slack, monkeypatch):
+    under_way, may_finish = threading.Event(), threading.Event()
+
+    def slow_post(*arguments, post=SlackApi.post):
+        under_way.set()
+        may_finish.wait(30)
+        return post(*arguments)
+
+    monkeypatch.setattr(SlackApi, "post", slow_post)
+    desk.file("etl")
+    desk.service.start()
+    assert under_way.wait(30)
+    desk.restart()
+    threading.Timer(0.3, may_finish.set).start()
+    assert len(desk.run()) == 1
+    assert slack.calls.count("chat.postMessage") == 1
 
 
 def test_routine_entries_are_not_announced(desk):

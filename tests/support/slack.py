@@ -153,6 +153,10 @@ class Slack:
         payload = {"command": "/quota", "text": text, "user_id": user, "channel_id": CHANNEL}
         return self._send(interaction, "slash_commands", payload | self._ways_back(interaction))
 
+    def settle(self):
+        """Waits until a service in this process has dealt with every click and command."""
+        eventually(lambda: all(thread.name != "slack-answer" for thread in threading.enumerate()))
+
     def _begin(self, user):
         interaction = Interaction(str(next(self._numbers)), user)
         self._interactions[interaction.id] = interaction

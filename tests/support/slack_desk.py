@@ -1,6 +1,5 @@
 """A SlackService beside a real store, with the Slack stand-in and a clock that the test moves."""
 
-import threading
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -21,7 +20,6 @@ from advisor.planning.subject import StoredSubject
 from advisor.policy.loading import parse_policy
 from advisor.slack.service import SlackService
 from advisor.store.database import Store
-from tests.support.slack import eventually
 
 NOW = datetime(2027, 3, 3, 12, tzinfo=UTC)  # a Wednesday
 ANN, BOB, EVE, OWNERS, PLATFORM = "U0ANN", "U0BOB", "U0EVE", "S0OWNERS", "S0PLATFORM"
@@ -77,7 +75,7 @@ class Desk:
         return self._finish(lambda: self.slack.submit(click, text))
 
     def settle(self):
-        eventually(lambda: all(thread.name != "slack-answer" for thread in threading.enumerate()))
+        self.slack.settle()
         return self.run()
 
     def _finish(self, act):
