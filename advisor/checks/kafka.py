@@ -71,7 +71,7 @@ def _topics(cluster: KafkaCluster, connection: Connection, policy: Policy) -> It
     if topics:
         yield Diagnosis("topics", "ok", f"Watching the replicas of {count(len(topics), 'topic')}.")
     else:
-        detail = "None is visible, so a lost broker or a recovery would go unnoticed."
+        detail = "The advisor sees none. If there are some, a lost broker or a recovery would go unnoticed."
         yield Diagnosis("topics", "warning", detail, _grant(connection, "Describe DescribeConfigs", "--topic '*'"))
     own = {"canary topic": policy.cluster.canary_topic, "audit topic": policy.cluster.audit_topic}
     for subject, topic in own.items():

@@ -74,4 +74,5 @@ def _default_quota(resources: Sequence[Resource], kafka_configs: str) -> str:
 
 
 def _keys(resources: Sequence[Resource]) -> str:
-    return " or ".join(KEYS[resource] for resource in resources)
+    *others, last = (KEYS[resource] for resource in resources)
+    return f"{', '.join(others)} or {last}" if others else last

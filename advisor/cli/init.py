@@ -26,6 +26,7 @@ def init(
     prometheus: Annotated[str | None, Option(help="The address of the Prometheus that scrapes the brokers.")] = None,
 ) -> None:
     """Write a commented policy to start from, in advise mode. It never overwrites a file."""
+    from advisor.clusters.kafka.connection import parse_addresses
     from advisor.policy.loading import parse_policy
     from advisor.reports.terminal import say
 
@@ -35,6 +36,8 @@ def init(
         raise InputError("Confluent Cloud is reached through its API; leave out --bootstrap and --client-properties.")
     if kind in ("kafka", "google-managed") and not has_brokers:
         raise InputError(f"--kind {kind} needs --bootstrap HOST:PORT, or --client-properties FILE.")
+    if bootstrap:
+        parse_addresses(bootstrap)
     properties = _as_seen_from(policy, client_properties) if client_properties else None
     text = _render(name=name, kind=kind, bootstrap=bootstrap, client_properties=properties, prometheus=prometheus)
     try:

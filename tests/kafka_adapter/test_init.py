@@ -53,6 +53,7 @@ def test_it_never_overwrites(folder):
     ("options", "message"),
     [
         ("--kind kafka", "needs --bootstrap"),
+        ("--bootstrap broker", "as host:port"),
         ("--kind confluent-cloud --bootstrap a:1", "leave out --bootstrap"),
         ("--prometheus prometheus:9090", "starts with http://"),
         ("--policy absent/policy.yaml", "Cannot write"),

@@ -35,7 +35,6 @@ def test_a_tenant_gets_its_tier_however_its_partitions_lie(kafka3):
         rates = list(pool.map(lambda load: load.measure(WINDOW), (lopsided, even)))
     kafka3.clear_quotas()
 
-    print(f"Of a 2 MB/s tier: {rates[0] / 1e6:.2f} MB/s on one broker, {rates[1] / 1e6:.2f} MB/s on three")
     assert rates == pytest.approx([2e6, 3e6], rel=0.2)  # the even tenant has room to lose one broker of three
     assert (lopsided.messages, even.messages) == (lopsided.sent, even.sent)
 

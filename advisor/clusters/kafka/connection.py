@@ -43,7 +43,7 @@ class Connection:
         if protocol not in _PROTOCOLS:
             raise InputError(f"security.protocol in {path} must be one of {', '.join(_PROTOCOLS)}.")
         return cls(
-            _addresses(section.bootstrap or settings.get("bootstrap.servers", "")),
+            parse_addresses(section.bootstrap or settings.get("bootstrap.servers", "")),
             protocol,
             Tls.read(settings, path.parent if path else Path()) if protocol.endswith("SSL") else None,
             _login(settings, section) if protocol.startswith("SASL") else None,
@@ -84,12 +84,11 @@ def _settings(path: Path) -> dict[str, str]:
     return {key: value.strip() for key, value in parse_properties(text).items()}
 
 
-def _addresses(bootstrap: str) -> tuple[str, ...]:
+def parse_addresses(bootstrap: str) -> tuple[str, ...]:
     matches = [_ADDRESS.fullmatch(address) for address in bootstrap.replace(",", " ").split()]
     addresses = tuple(match[1] for match in matches if match and int(match[2]) < 2**16)
     if not addresses or len(addresses) < len(matches):
-        where = "cluster.bootstrap, or bootstrap.servers in the client properties,"
-        raise InputError(f"Give {where} as host:port, with commas between brokers.")
+        raise InputError("Give the bootstrap servers as host:port, with commas between them.")
     return addresses
 
 
