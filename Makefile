@@ -15,6 +15,9 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
