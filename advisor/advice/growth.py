@@ -5,19 +5,21 @@ Every function takes hourly peaks of demand, with the policy's events left out b
 
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
+from math import inf
 
 import numpy as np
-from numpy.typing import NDArray
 
 from advisor.domain.clock import DAY, HOUR
 from advisor.domain.history import Floats
 from advisor.domain.plan import Finding, FindingKind
 from advisor.domain.quota import Resource
 from advisor.domain.units import count
+from advisor.policy.schema import Policy
 from models.growth import CONFIDENCE, Growth, growing
+from models.series import Numbers
 
-TENANT_SIGHT_DAYS = 90
-CLUSTER_SIGHT_DAYS = 365
+SOON_DAYS = 90
+FURTHEST_DAYS = 365
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +33,17 @@ class Crossing:
     expected: datetime
     latest: datetime | None  # None: more than a year away
 
+    @classmethod
+    def of(cls, growth: Growth, limit: float, now: datetime) -> "Crossing":
+        earliest, expected, latest = growth.days_until(limit)
+        last = now + latest * DAY if latest <= FURTHEST_DAYS else None
+        return cls(growth, limit, now, now + earliest * DAY, now + expected * DAY, last)
+
     def interval(self, zone: tzinfo) -> str:
         if self.latest is None:
             return f"{_date(self.earliest, zone)} at the earliest"
-        return f"between {_date(self.earliest, zone)} and {_date(self.latest, zone)}"
+        earliest, latest = _date(self.earliest, zone), _date(self.latest, zone)
+        return "give or take a day" if earliest == latest else f"between {earliest} and {latest}"
 
     def outgrows(self, tier: str, zone: tzinfo) -> str:
         if self.expected <= self.now:
@@ -42,18 +51,20 @@ class Crossing:
         return f"outgrows {tier} around {_date(self.expected, zone)} ({self.interval(zone)})"
 
 
-def crossings(
-    hourly_peaks: Floats, start: datetime, limits: NDArray[np.floating], within_days: int = TENANT_SIGHT_DAYS
-) -> dict[int, Crossing]:
+def crossings(hourly_peaks: Floats, start: datetime, limits: Numbers) -> dict[int, Crossing]:
     """By row: the tenants that grow steadily and will soon reach their limit. An infinite limit is never reached."""
     now = start + hourly_peaks.shape[1] * HOUR
-    found = {}
-    for row, growth in growing(hourly_peaks, limits, within_days).items():
-        limit = float(limits[row])
-        earliest, expected, latest = growth.days_until(limit)
-        last = now + latest * DAY if latest <= CLUSTER_SIGHT_DAYS else None
-        found[row] = Crossing(growth, limit, now, now + earliest * DAY, now + expected * DAY, last)
-    return found
+    grown = growing(hourly_peaks, limits, SOON_DAYS)
+    return {row: Crossing.of(growth, float(limits[row]), now) for row, growth in grown.items()}
+
+
+def next_tier_crossing(
+    growth: Growth, resource: Resource, policy: Policy, now: datetime
+) -> tuple[str, Crossing] | None:
+    """The smallest tier that leaves this peak its headroom today, and when it no longer will, if that is in sight."""
+    limits = {tier: quota.limit(resource) / policy.headroom for tier, quota in policy.ladder.items()}
+    limit, tier = min(((limit, tier) for tier, limit in limits.items() if limit > growth.level), default=(inf, ""))
+    return (tier, Crossing.of(growth, limit, now)) if growth.days_until(limit)[1] <= FURTHEST_DAYS else None
 
 
 def outgrowing(tenant: str, resource: Resource, tier: str, crossing: Crossing, zone: tzinfo) -> Finding:
@@ -64,7 +75,7 @@ def outgrowing(tenant: str, resource: Resource, tier: str, crossing: Crossing, z
 
 def weeks_left(hourly_total: Floats, capacity: float) -> float | None:
     """Until the peak of the cluster's (hours,) total reaches its capacity. None if that is not in sight."""
-    growth = growing(hourly_total[None], np.array([capacity]), CLUSTER_SIGHT_DAYS).get(0)
+    growth = growing(hourly_total[None], np.array([capacity]), FURTHEST_DAYS).get(0)
     return growth.days_until(capacity)[1] / 7 if growth else None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 import numpy as np
 
@@ -40,11 +40,17 @@ def outlook(
     """The `horizon` hours that follow `hourly_peaks`, which is (tenants, hours) from `start`."""
     end = start + hourly_peaks.shape[1] * HOUR
     ordinary = without_events(hourly_peaks, start, tenants, names, policy)
-    made = forecast(ordinary, start, policy.timezone if policy else UTC, horizon)
+    if ordinary is not hourly_peaks:  # for a tenant that began during an event, those hours are better than none
+        ordinary = np.where(np.isnan(ordinary).all(axis=1, keepdims=True), hourly_peaks, ordinary)
+    made = forecast(ordinary, start, zone_of(policy), horizon)
     surge = np.ones((len(tenants), horizon), np.float32)
     for rows, hours, scale in _events(end, horizon, tenants, names, policy):
         surge[rows, hours] = np.maximum(surge[rows, hours], scale)
     return Outlook(end, made.quantiles * surge[:, :, None], surge, made.thin, _accuracy(made.score))
+
+
+def zone_of(policy: Policy | None) -> tzinfo:
+    return policy.timezone if policy else UTC
 
 
 def without_events(

@@ -46,10 +46,11 @@ def forecast(peaks: Floats, start: datetime, zone: tzinfo, horizon: int) -> Fore
     return Forecast(clock.from_grid(made).transpose(1, 2, 0), thin, held_out)
 
 
-def backtest(peaks: Floats, start: datetime, zone: tzinfo, horizon: int) -> Score | None:
-    """Forecasts the newest `horizon` hours from those before them."""
+def backtest(peaks: Floats, start: datetime, zone: tzinfo, horizon: int, rows: list[int]) -> Score | None:
+    """Forecasts the newest `horizon` hours from those before them, and scores these series."""
     past, actual = np.split(peaks, [-horizon], axis=1)
-    return score(forecast(past, start, zone, horizon).quantiles.transpose(2, 0, 1), past[:, -WINDOW:], actual)
+    made = forecast(past, start, zone, horizon).quantiles
+    return score(made[rows].transpose(2, 0, 1), past[rows, -WINDOW:], actual[rows])
 
 
 def _wide(peaks: Floats) -> Floats:

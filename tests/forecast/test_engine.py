@@ -162,9 +162,9 @@ def test_a_weekly_job_is_not_taken_for_a_monthly_one():
 
 def test_a_backtest_does_not_see_what_it_is_scored_on():
     peaks = noisy(service(5 * WEEK)[None])
-    assert backtest(peaks, START, UTC, WEEK).loss_against_naive < 0.9
+    assert backtest(peaks, START, UTC, WEEK, [0]).loss_against_naive < 0.9
     peaks[:, -WEEK:] *= 10
-    assert backtest(peaks, START, UTC, WEEK).coverage == (0, 0, 0, 0)
+    assert backtest(peaks, START, UTC, WEEK, [0]).coverage == (0, 0, 0, 0)
     assert forecast(peaks, START, UTC, WEEK).score.coverage == (0, 0, 0, 0)
 
 
