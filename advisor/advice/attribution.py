@@ -12,7 +12,7 @@ from advisor.domain.plan import Episode, Finding, FindingKind
 from advisor.domain.tenant import is_shared
 from advisor.domain.units import count
 from advisor.domain.window import format_time_of_day
-from models.contention import Crowd
+from models.contention import MATERIAL, Crowd
 from models.jobs import DAY_MINUTES, around, usual_time
 from models.series import Flags, Indices, Numbers, steps_of, zeroed
 
@@ -142,7 +142,10 @@ def _undersized(found: Survey, profile: Profile, harms: dict[Crowd, Harm]) -> Fi
         return None
     victims, behind, harm = _victims(found, profile, [harms[crowd] for crowd in crowds])
     days = len(np.unique(found.minutes[steps] // DAY_MINUTES))
-    if demand.pressure.hot[steps].mean() > 0.5:
+    unknown = zeroed(found.unattributed(resource)[steps]).sum() / zeroed(demand.pressure.total[steps]).sum()
+    if unknown > MATERIAL:
+        cure = f"{unknown:.0%} of that traffic belongs to no known tenant: find whose it is, or add capacity"
+    elif demand.pressure.hot[steps].mean() > 0.5:
         cure = "Spread its partitions over the other brokers"
     else:
         wanted = float(np.quantile(zeroed(demand.rates[:, steps]).sum(axis=0), 0.99))

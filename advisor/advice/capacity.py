@@ -1,6 +1,6 @@
 """What the cluster can carry, and when it was full."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -9,7 +9,7 @@ import numpy as np
 from advisor.domain.clock import HOUR
 from advisor.domain.history import Gauge, History, Signal, Usage, broker_traffic
 from advisor.domain.plan import Capacity, Standing
-from advisor.domain.quota import RESOURCES, Resource
+from advisor.domain.quota import DIRECTIONS, RESOURCES, Resource
 from advisor.policy.schema import Policy
 from models.capacity import HIGH_LOAD, Onset, from_ceiling, from_load, onset
 from models.series import Flags, Numbers, blocks, row_means, zeroed
@@ -53,7 +53,7 @@ def harmed(history: History, policy: Policy | None) -> dict[int, Flags]:
 def justified_request_time(history: History) -> Numbers:
     """The most request time that each tenant's part of the bytes accounts for. A hog takes more, on average."""
     time = row_means(history.usage[Resource.REQUEST].mean)
-    traffic = [row_means(history.usage[r].mean) for r in RESOURCES[:2] if r in history.usage]
+    traffic = [row_means(history.usage[r].mean) for r in DIRECTIONS if r in history.usage]
     sent = np.sum(traffic, axis=0) if traffic else np.ones(len(time))
     justified: Numbers = time.sum() * np.maximum(3 * sent / max(sent.sum(), 1), 0.1)
     return np.where(time > 3 * justified, justified, np.inf)
@@ -69,14 +69,16 @@ def pressures(history: History, policy: Policy | None, standing: Standing) -> di
     signs = signs_of_strain(history, policy)
     strained = np.any([np.zeros(history.steps, bool), *signs.values()], axis=0) & counted
     causes = _causes(history, levels, stated, strained)
+    limits = {resource: stated[resource] or _ceiling(history, resource, totals[resource]) for resource in resources}
+    by_load = _from_load(history, levels, limits, causes)
 
     found = {}
     for resource, (level, skew) in brokers.items():
-        limit = stated[resource] or _ceiling(history, resource, totals[resource])
+        limit = limits[resource]
         full = at_limit(history.usage[resource], level, limit.rate) if limit else np.zeros(history.steps, bool)
         if cause := causes.get(resource):
             full |= strained & (level >= cause.strained)
-        capacity = _capacity(level, history.signals.get(Signal.LOAD), cause, limit)
+        capacity = _capacity(limit, by_load.get(resource), cause)
         seen = tuple(sign for sign, steps in signs.items() if (steps & full).any())
         found[resource] = Pressure(totals[resource], level, skew, capacity, full, seen)
     return found
@@ -104,23 +106,33 @@ def _ceiling(history: History, resource: Resource, total: Numbers) -> Capacity |
     return Capacity(*estimate, "estimated from a ceiling that the total keeps meeting") if estimate else None
 
 
-def _capacity(level: Numbers, load: Numbers | None, cause: Onset | None, limit: Capacity | None) -> Capacity | None:
+def _from_load(
+    history: History,
+    levels: dict[Resource, Numbers],
+    limits: dict[Resource, Capacity | None],
+    causes: Collection[Resource],
+) -> dict[Resource, Capacity]:
+    """For the resources that bring the load about. It would make any other look much smaller than it is."""
+    if (load := history.signals.get(Signal.LOAD)) is None:
+        return {}
+    estimates = {resource: found for resource, level in levels.items() if (found := from_load(level, load))}
+    parts = {r: estimate.rate / limit.rate for r, estimate in estimates.items() if (limit := limits[r])}
+    least_part = max(0.6, 0.9 * min(max(parts.values(), default=0), 1))
+    return {
+        resource: Capacity(*estimate, f"estimated as the rate at which load reaches {HIGH_LOAD:.0%}")
+        for resource, estimate in estimates.items()
+        if resource in causes
+        or (parts[resource] >= least_part if resource in parts else _move_together(levels[resource], load))
+    }
+
+
+def _capacity(limit: Capacity | None, by_load: Capacity | None, cause: Onset | None) -> Capacity | None:
     """The known limit, unless clients suffer sooner."""
-    found = None
-    if load is not None and (estimate := from_load(level, load)):
-        # Load that another resource brings about says little of this one, and makes it look much smaller.
-        is_plausible = estimate.rate >= 0.6 * limit.rate if limit else _move_together(level, load)
-        if is_plausible or cause:
-            found = Capacity(*estimate, f"estimated as the rate at which load reaches {HIGH_LOAD:.0%}")
-    if (
-        cause
-        and not (found and found.rate <= 1.1 * cause.strained)
-        and not (limit and limit.rate < cause.strained / 0.9)
-    ):
-        # Nothing was seen between the two, so it leans to the safe side.
-        rate = (2 * cause.calm + cause.strained) / 3
-        found = Capacity(rate, cause.calm, cause.strained, "estimated as the rate at which clients begin to suffer")
-    return min(filter(None, (limit, found)), key=lambda capacity: capacity.rate, default=None)
+    known = min(filter(None, (limit, by_load)), key=lambda capacity: capacity.rate, default=None)
+    if cause is None or (known and known.rate <= 1.1 * cause.strained):
+        return known
+    rate = (2 * cause.calm + cause.strained) / 3  # nothing was seen between the two, so it leans to the safe side
+    return Capacity(rate, cause.calm, cause.strained, "estimated as the rate at which clients begin to suffer")
 
 
 def _move_together(level: Numbers, load: Numbers) -> bool:

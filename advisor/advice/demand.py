@@ -136,7 +136,7 @@ def _undo_squeeze(rates: Numbers, usage: Usage, usual: Numbers, pressure: Pressu
                 speeds[row].append(float(speedup * np.median(zeroed(usage.mean[row, during]))))
                 squeezed[row][during] = True
     for row, held in squeezed.items():
-        speed = max(np.median(speeds[row]), np.nanmax(usage.mean[row, held]))
+        speed = max(float(np.median(speeds[row])), float(np.nanmax(usage.mean[row, held])))
         rates[row] = _at_speed(rates[row], usual[row], speed, held)
 
 

@@ -13,6 +13,7 @@ from advisor.domain.history import Floats
 from advisor.domain.plan import Advice, Capacity, Finding, FindingKind, Role
 from advisor.domain.quota import DIRECTIONS, Resource
 from advisor.domain.tenant import Entity
+from models.series import row_means
 
 _LOOSE = 4  # times the advised quota
 _IDLE_DAYS = 14
@@ -35,9 +36,9 @@ def capacities(found: Survey) -> dict[Resource, Capacity]:
         if capacity := profile.demand.pressure.capacity:
             services = np.delete(_ordinary_hours(found, resource), list(profile.jobs), axis=0)
             total = np.where(np.isfinite(services).any(axis=0), np.nansum(services, axis=0), np.nan)
-            # Tenants do not peak in the same minute, so the sum of their peaks is scaled to the peak of their sum.
-            together = np.nansum(np.delete(profile.mean, list(profile.jobs))) / max(np.nansum(total), 1)
-            total *= min(1, 1.1 * together * np.isfinite(total).sum())
+            # Tenants do not peak in the same minute, so the sum of their peaks is scaled down to their mean.
+            mean = np.delete(profile.mean, list(profile.jobs)).sum()
+            total *= min(1, mean / max(row_means(total[None, -profile.known_hours.shape[1] :])[0], 1))
             known[resource] = replace(capacity, weeks_left=weeks_left(total.astype(np.float32), capacity.rate))
     return known
 

@@ -43,13 +43,16 @@ def summarise(found: Survey, row: int, role: Role, decision: Decision) -> str:
 def risk(found: Survey, row: int, decision: Decision, replay: Replay, runs: Runs | None) -> str:
     if runs and runs.resource in decision.caps:
         return " ".join(_job_risks(found, row, decision.caps[runs.resource], runs))
+    if runs and (due := found.rules[row].finish_by) is not None and (late := runs.late(due)):
+        return f"{late} of {count(len(runs.minutes), 'run')} would end after {format_time_of_day(due)}, when it is due."
     if decision.tier and not decision.tier.covers:
         return "It has less room than the policy's headroom asks for, so it catches up slowly, or falls behind."
     if Resource.REQUEST in decision.caps:
         return "Its requests slow down until it sends fewer and larger ones."
     if replay.throttled_minutes:
         return f"A burst like its largest would be throttled for {length(replay.throttled_minutes)} in a day."
-    if not decision.target.quota.is_below(found.in_force(row)):
+    in_force, quota = found.in_force(row), decision.target.quota
+    if in_force.is_below(quota) and not quota.is_below(in_force):
         return "A higher quota lets it take more of the cluster if it runs away."
     return "Low: it would not have been throttled. A surge beyond the quota would be."
 
@@ -80,7 +83,7 @@ def _remedy(cap: Cap, runs: Runs, due: int) -> str:
     seconds = 60 * max((due - job.start) % DAY_MINUTES - int(job.drifts.max(initial=0)), 1)
     missing = largest / seconds - job.volume / (60 * runs.usual)
     options = [] if start is None else [f"start it by {format_time_of_day(start)}"]
-    if missing > 0:
+    if missing > 0 and largest / seconds <= job.speed:
         options.append(f"add {runs.resource.show(missing)} of {runs.resource} capacity")
     return f"To meet the deadline, {', or '.join(options)}." if options else "Move the deadline, or shrink the job."
 

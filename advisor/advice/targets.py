@@ -5,11 +5,12 @@ from datetime import datetime
 
 from advisor.advice.caps import JOB_ROOM, Cap, plan_caps, windows_of
 from advisor.advice.coverage import INFERRED, cluster_doubt, tenant_doubts
+from advisor.advice.demand import SURGE
 from advisor.advice.expectations import Expectation
 from advisor.advice.profiles import Survey, has_our_cap, is_mostly_job
 from advisor.advice.tiers import Need, TierChoice, choose_tier, tier_of
 from advisor.advice.wording import noun
-from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource
+from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Quota, Resource
 from advisor.domain.target import Target
 
 
@@ -27,7 +28,7 @@ class Decider:
     def __init__(self, found: Survey, expected: dict[Resource, Expectation], now: datetime) -> None:
         self._found, self._expected, self._now = found, expected, now
         self._doubt = cluster_doubt(found.history, now)
-        limited = RESOURCES if found.policy.cluster.platform.limits_requests else RESOURCES[:2]
+        limited = RESOURCES if found.policy.cluster.platform.limits_requests else DIRECTIONS
         self._profiles = {r: profile for r, profile in found.profiles.items() if r in limited}
         self._doubts = {r: tenant_doubts(found, profile) for r, profile in self._profiles.items()}
         self._caps = {r: plan_caps(found, profile, expected[r].growth) for r, profile in self._profiles.items()}
@@ -74,8 +75,8 @@ class Decider:
         """A tier for a capped job would lift the cap, and nothing shows whether that is safe."""
         profile = self._profiles[resource]
         is_capped = has_our_cap(self._found, row, resource)
-        if is_capped and profile.month_end[row] and row not in profile.jobs:
-            return "its month-end run is not in the recent history"
+        if is_capped and row not in profile.jobs and (profile.hourly[row] > SURGE * profile.highest[row]).any():
+            return "it is capped, and its last run is older than the history that plans are made from"
         is_held_job = row in profile.jobs and (is_capped or profile.held_at[row] < float("inf"))
         if profile.demand.pressure.capacity is None and (is_held_job or (is_capped and resource is Resource.REQUEST)):
             return f"it is capped, and with no capacity known for {noun(resource)} a raise may not be safe"

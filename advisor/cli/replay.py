@@ -1,5 +1,6 @@
 """`replay`."""
 
+from collections import ChainMap
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from typer import Option
 
 from advisor.cli import options
 from advisor.cli.inputs import file_hints, open_subject
+from advisor.domain.target import Target
 
 
 def replay(
@@ -45,18 +47,19 @@ def replay(
 
     policy = load_policy(policy_file)
     capacity = parse_capacity(capacities or [])
-    targets = read_targets(plan_file) if plan_file else {}
+    planned = read_targets(plan_file) if plan_file else {}
+    targets: dict[str, Target] = {}
     for setting in settings or []:
-        target = parse_setting(setting, policy, targets)
+        target = parse_setting(setting, policy, ChainMap(targets, planned))
         targets[target.tenant] = target
     with progress_bar() as progress:
         subject = open_subject(history, file_hints(direction, unit, timezone, date_order), database)
         if not (settings or capacities or plan_file):
             plan = current_plan(subject, policy, progress=progress)
-            targets = {tenant: advice.target for tenant, advice in plan.advice.items() if advice.target.sets}
+            planned = {tenant: advice.target for tenant, advice in plan.advice.items() if advice.target.sets}
         progress("Replaying", 0.5)
-        result = what_if(subject, policy, targets.values(), capacity)
+        result = what_if(subject, policy, targets.values(), capacity, planned.values())
     if output == "json":
         print_json(replay_json(result))
     else:
-        print_replay(result, targets)
+        print_replay(result, planned | targets)

@@ -27,13 +27,23 @@ class WhatIf:
     after: dict[Resource, Numbers]
 
 
-def what_if(subject: Subject, policy: Policy, targets: Iterable[Target] = (), capacity: Quota = NO_QUOTA) -> WhatIf:
-    """Tenants with no target keep their quota, and so do the resources that a target keeps."""
+def what_if(
+    subject: Subject,
+    policy: Policy,
+    targets: Iterable[Target] = (),
+    capacity: Quota = NO_QUOTA,
+    plan: Iterable[Target] = (),
+) -> WhatIf:
+    """Tenants with no target keep their quota, and so do the resources that a target keeps.
+
+    `targets` take the place of those in `plan`, which may also name tenants that are gone.
+    """
     found = survey(subject.history(), policy, subject.standing(policy))
     history = found.history
     if not found.profiles:
         raise AdvisorError("The history holds no traffic to replay.")
-    by_tenant = {target.tenant: target for target in targets}
+    by_tenant = {target.tenant: target for target in plan if target.tenant in history.rows}
+    by_tenant |= {target.tenant: target for target in targets}
     known_tenants(list(by_tenant), history.tenants)
     comparison = Comparison(found, by_tenant, capacity)
     rows = {history.rows[tenant] for tenant in by_tenant}.union(*(profile.jobs for profile in found.profiles.values()))

@@ -50,6 +50,8 @@ def tell(finding: Finding, plan: Plan) -> str:
         limits = (reason.text for reason in advice.reasons if reason.stage == "limits")
         return f"{finding.summary} {next(limits, '')}".strip()
     rate = resource.show(target.quota[resource])
+    if target.quota[resource] == advice.current[resource]:
+        return f"{finding.summary} Its quota is already {rate}{', with windows' if target.windows else ''}."
     if target.tier:
         return f"{finding.summary} Give it {target.tier} ({rate}): {_lowered(advice.replay.summary)}"
     raised = [

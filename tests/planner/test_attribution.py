@@ -25,6 +25,7 @@ def test_a_nightly_job_is_blamed_and_its_cap_ends_the_starvation():
     assert finding.summary.startswith("etl fills ingress from 02:0")
     assert "on 14 of 14 nights" in finding.summary
     assert len(made.episodes) == 14
+    assert made.capacity[Resource.EGRESS].basis == "from the policy"  # the load is none of its doing
     assert not findings(made, FindingKind.UNDERSIZED)
 
     truly_starved = running.starved(2 * WEEK)

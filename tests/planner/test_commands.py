@@ -80,7 +80,7 @@ def test_replay_gives_the_time_that_a_cap_takes(run):
 def test_replay_on_a_larger_cluster(run):
     result = run("replay", "--capacity", "ingress=400MB/s", "--format", "json").json
     assert result["starved_before"] > 0 == result["starved_after"]
-    assert result["cluster"]["ingress"]["peak_after"] > 200e6
+    assert result["cluster"]["ingress"]["peak_after"] > 1.2 * result["cluster"]["ingress"]["peak_before"]
 
 
 def test_a_tier_that_is_too_small_starves_its_own_tenant(run):

@@ -167,3 +167,13 @@ def test_a_month_end_peak_counts_once_it_has_been_seen_twice():
     advice = compute_plan(FileSubject(whole), policy()).advice["ads"]
     assert advice.peak.ingress >= 14 * MB
     assert advice.target.tier in ("t32", "t64")
+
+
+def test_a_job_that_runs_twice_a_day_is_raised_for_both_runs():
+    scene = Scene().job("etl", 150, hour=21)
+    scene.workloads["etl"].ingress[:] += scene.time.job("etl", 150 * MB, 3, HOUR).ingress
+    made = plan(scene.history())
+    target = made.advice["etl"].target
+    for hour in (3, 22):
+        assert target.at(scene.now + hour * HOUR, UTC).ingress > 1.2 * target.quota.ingress
+    assert made.replay.starved_after == 0
