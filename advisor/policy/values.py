@@ -58,8 +58,8 @@ def tidy_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
-def _text(pattern: str, *examples: str) -> WithJsonSchema:
-    return WithJsonSchema({"type": "string", "pattern": pattern, "examples": list(examples)})
+def _text(kind: str, pattern: str, *examples: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "x-kind": kind, "pattern": pattern, "examples": list(examples)})
 
 
 def _rate(given: object) -> float:
@@ -103,14 +103,18 @@ def _address(url: str) -> str:
 
 
 AnyCase = BeforeValidator(lambda given: given.strip().lower() if isinstance(given, str) else given)
-Rate = Annotated[float, BeforeValidator(_rate), _text(r"^[\d.]+ *[A-Za-z]+(/s|ps)$", "10 MB/s")]
+Rate = Annotated[float, BeforeValidator(_rate), _text("rate", r"^[\d.]+ *[A-Za-z]+(/s|ps)$", "10 MB/s")]
 QuotaRate = Annotated[Rate, AfterValidator(_quota_rate)]
 Duration = Annotated[
-    timedelta, BeforeValidator(lambda given: parse_duration(str(given))), _text(r"^([\d.]+ *[a-z]+ *)+$", "6h")
+    timedelta,
+    BeforeValidator(lambda given: parse_duration(str(given))),
+    _text("duration", r"^([\d.]+ *[a-z]+ *)+$", "6h"),
 ]
-TimeOfDay = Annotated[int, BeforeValidator(_time_of_day), _text(r"^\d{1,2}:\d\d$", "06:00")]
+TimeOfDay = Annotated[int, BeforeValidator(_time_of_day), _text("time of day", r"^\d{1,2}:\d\d$", "06:00")]
 Weekday = Annotated[Day, BeforeValidator(_day)]
-Zone = Annotated[ZoneInfo, BeforeValidator(lambda given: parse_zone(str(given))), _text(r"^[\w/+-]+$", "Europe/Berlin")]
+Zone = Annotated[
+    ZoneInfo, BeforeValidator(lambda given: parse_zone(str(given))), _text("time zone", r"^[\w/+-]+$", "Europe/Berlin")
+]
 File = Annotated[Path, AfterValidator(_beside_policy)]  # relative to the policy's folder
 Address = Annotated[str, AfterValidator(_address)]
 Several = Annotated[tuple[T, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
