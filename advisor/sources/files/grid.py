@@ -178,7 +178,7 @@ def _refuse_conflict(rivals: Sequence[_Placed], sources: Cells, pair: Sequence[i
     raise InputError(
         f"{tenant} has two values of {what} at {show_time(sheet.times[block.moments[reading]])}: "
         + " and ".join(f"{b.values[row]:g} ({place(s.path, b.line(row))})" for s, b, row in found)
-        + ". Remove one or, if they are from different brokers or directions, add a broker or direction column or label."
+        + ". Remove one or, if they are of different brokers or directions, add a broker or direction column."
     )
 
 
@@ -216,7 +216,7 @@ def _overlay(parts: Sequence[tuple[int, Usage]], shape: tuple[int, int]) -> Usag
 def _refuse_size(sheets: Sequence[Sheet], rows: int, steps: int, step: timedelta) -> None:
     if rows * steps > MAX_HISTORY_CELLS:
         raise InputError(
-            f"{_files(sheets)}: {rows:,} series over {format_duration(steps * step)} in steps of {format_duration(step)} "
+            f"{_files(sheets)}: {rows:,} series with {steps:,} steps of {format_duration(step)} "
             f"are more than the limit of {MAX_HISTORY_CELLS:,} values. Export a shorter time or a longer step."
         )
 

@@ -1,0 +1,77 @@
+from contextlib import suppress
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from advisor.domain.errors import InputError
+from advisor.domain.limits import MAX_POLICY_BYTES
+from advisor.domain.tenant import Entity
+from advisor.domain.units import format_rate, parse_duration, parse_rate
+from advisor.policy.loading import parse_policy
+
+POLICY = "cluster: {name: prod}\ntiers:\n  bronze: {ingress: 2 MB/s, egress: 48 Mbit/s}\n"
+
+
+def refusal(text):
+    with pytest.raises(InputError) as caught:
+        parse_policy(text)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_policy_saved_on_windows_reads_the_same(encoding):
+    tier = parse_policy(POLICY.replace("\n", "\r\n").encode(encoding)).tiers["bronze"]
+    assert (tier.ingress, tier.egress) == (2e6, 6e6)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("  gold: {ingress: 5, egress: 6 MB/s}", "needs a unit"),
+        ("  gold: {ingress: 5 mb/s, egress: 6 MB/s}", "bytes or bits"),
+        ("default_tier: gold", "there is no tier 'gold'"),
+        ("timezon: UTC", "did you mean timezone?"),
+        ("tenants: [{match: a, mode: auto}]", "mode is advise"),
+        ("tiers: {}", "given twice"),
+        ("events: " + "[" * 1000, "nested more than"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_mistake_is_reported_with_its_line(line, message):
+    said = refusal(POLICY + line)
+    assert "line 4" in said
+    assert message in said
+
+
+def test_an_alias_that_never_ends_and_a_huge_file_are_refused():
+    assert "aliases expand" in refusal(POLICY + "events: &a [*a, *a]")
+    assert "larger than" in refusal("#" * (MAX_POLICY_BYTES + 1))
+
+
+def test_a_secret_is_not_echoed():
+    said = refusal(POLICY + "slack: {channel: C1, bot_token: xoxb-hunter2, api_url: 'https://a:hunter2@127.0.0.1'}")
+    assert "does not belong" in said
+    assert "hunter2" not in said
+
+
+@given(st.floats(1e3, 1e14))
+def test_a_printed_rate_reads_back(rate):
+    assert parse_rate(format_rate(rate)) == pytest.approx(rate, rel=0.006)
+
+
+@given(st.integers(0, 999), st.integers(0, 999))
+def test_the_parts_of_a_duration_add_up(hours, minutes):
+    assert parse_duration(f"{hours}h {minutes} min") == timedelta(hours=hours, minutes=minutes)
+
+
+@given(st.text(min_size=1), st.none() | st.text(min_size=1))
+def test_any_name_reads_back(user, client):
+    assert Entity.of(Entity(user, client).tenant) == Entity(user, client)
+
+
+@given(st.integers(0, len(POLICY)), st.text(max_size=4))
+def test_a_damaged_policy_is_read_or_refused(place, junk):
+    with suppress(InputError):
+        assert parse_policy(POLICY[:place] + junk + POLICY[place:]).tiers
