@@ -35,7 +35,7 @@ def test_a_policy_saved_on_windows_reads_the_same(encoding):
         ("timezon: UTC", "did you mean timezone?"),
         ("tenants: [{match: a, mode: auto}]", "mode is advise"),
         ("tiers: {}", "given twice"),
-        ("events: " + "[" * 1000, "nested more than"),
+        ("events: " + "[" * 30 + "]" * 30, "nested more than"),
     ],
     ids=lambda text: text[:20],
 )

@@ -124,7 +124,8 @@ class _Grid:
 
     def _columns(self, sheet: Sheet, block: Block) -> Cells:
         times = sheet.times[block.moments] - self._offsets[id(sheet)][block.series]
-        return (times - self._origin + self._step // 2) // self._step
+        columns: Cells = (times - self._origin + self._step // 2) // self._step
+        return columns
 
     def _sum_parts(self, parts: Floats, owners: Sequence[str]) -> Floats:
         rows = {tenant: row for row, tenant in enumerate(self._tenants)}

@@ -36,7 +36,7 @@ def _read_file(path: Path, hints: FileHints, progress: Progress) -> list[Sheet]:
     try:
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
             raise Mistake(f"a history file may hold at most {MAX_FILE_BYTES // 10**9} GB; split it")
-        with path.open("rb", _HEAD_BYTES) as file:
+        with io.BufferedReader(io.FileIO(path), _HEAD_BYTES) as file:
             return _read(path, file, hints, lambda: progress(f"Reading {path.name}", size and file.tell() / size))
     except Mistake as mistake:
         raise InputError(mistake.within(path)) from None

@@ -48,7 +48,7 @@ class Block:
     values: Values
     lines: Sequence[int] | None = None  # a line holds one reading or, in a wide table, one of each series
 
-    def line(self, reading: int) -> int | None:
+    def line(self, reading: int | np.integer[Any]) -> int | None:
         return self.lines[int(reading) * len(self.lines) // len(self.values)] if self.lines else None
 
     def where(self, kept: NDArray[np.bool_]) -> "Block":

@@ -1,7 +1,6 @@
 """Saved JSON replies of Prometheus, Confluent Cloud's Metrics API and Datadog."""
 
 import json
-import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,8 +14,6 @@ from advisor.sources.files.labels import describe, tag_labels
 from advisor.sources.files.measures import Counting, Unit, bytes_in
 from advisor.sources.files.readings import Block, Mistake, Numbering, Readings, Series, excerpt
 from advisor.sources.files.times import read_times
-
-log = logging.getLogger(__name__)
 
 Points = list[Any]  # pairs of a time and a value
 

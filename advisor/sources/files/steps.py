@@ -15,7 +15,7 @@ def infer_step(sheet: Sheet) -> int | None:
     """In whole seconds' worth of milliseconds. Each series may have its own offset, so gaps are taken within series."""
     gaps = _sampled_gaps(sheet)
     if not len(gaps):
-        gaps = np.diff(np.unique(sheet.times))
+        gaps = np.diff(np.unique(sheet.times)).astype(np.int64)
     if not len(gaps):
         return None
     short = np.quantile(gaps, 0.1, method="lower")  # below it are stray readings

@@ -134,7 +134,8 @@ def _distinct(column: pa.Array) -> tuple[list[str], Codes]:
     values = column.dictionary
     if pa.types.is_timestamp(values.type) and values.type.tz:
         values = values.cast(pa.timestamp(values.type.unit, "UTC"))
-    return [(text or "").strip() for text in values.cast(pa.string()).to_pylist()], np.from_dlpack(column.indices)
+    texts = [(text or "").strip() for text in values.cast(pa.string()).to_pylist()]
+    return texts, np.from_dlpack(column.indices).astype(np.int32, copy=False)
 
 
 def _filled_rows(needed: Sequence[tuple[list[str], Codes]], values: Values, lines: Lines) -> NDArray[np.bool_]:
