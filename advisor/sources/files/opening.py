@@ -6,6 +6,7 @@ import json
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -48,7 +49,7 @@ def _read_file(path: Path, hints: FileHints, progress: Progress) -> list[Sheet]:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
-def _read(path: Path, file: io.BufferedReader, hints: FileHints, advance: Callable[[], None]) -> list[Sheet]:
+def _read(path: Path, file: "io.BufferedReader[Any]", hints: FileHints, advance: Callable[[], None]) -> list[Sheet]:
     if file.peek().startswith(b"PAR1"):
         return _read_parquet(path, file, hints, advance)
     if file.peek().startswith(b"\x1f\x8b"):
@@ -64,7 +65,9 @@ def _read(path: Path, file: io.BufferedReader, hints: FileHints, advance: Callab
     return make_sheets(path, read_delimited(file, hints, advance), hints)
 
 
-def _read_parquet(path: Path, file: io.BufferedReader, hints: FileHints, advance: Callable[[], None]) -> list[Sheet]:
+def _read_parquet(
+    path: Path, file: "io.BufferedReader[Any]", hints: FileHints, advance: Callable[[], None]
+) -> list[Sheet]:
     from pyarrow.parquet import ParquetFile
 
     parquet = ParquetFile(file, pre_buffer=False)
