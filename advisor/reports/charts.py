@@ -123,16 +123,17 @@ def _course(
     own: History, direction: Resource, target: Target, zone: tzinfo, band: Band | None, ahead: timedelta
 ) -> Course:
     band = band or Band(own.end, (), ())
-    hours = min(len(band.p50), ahead // HOUR)
-    end = max(own.end, band.start + hours * HOUR)
+    past = max((own.end - band.start) // HOUR, 0)  # the plan may be older than the history
+    hours = slice(past, min(len(band.p50), past + ahead // HOUR))
+    end = max(own.end, band.start + hours.stop * HOUR)
     corners = np.array(_quota_corners(target, direction, own.start, end, zone)).reshape(-1, 2)
     return Course(
         direction,
         times=own.epochs + own.step.total_seconds() / 2,
         peaks=own.usage[direction].peak[0],
-        ahead=band.start.timestamp() + 3600 * (np.arange(hours, dtype=np.float64) + 0.5),
-        p50=np.array(band.p50[:hours], np.float32),
-        p99=np.array(band.p99[:hours], np.float32),
+        ahead=band.start.timestamp() + 3600 * (np.arange(hours.start, hours.stop, dtype=np.float64) + 0.5),
+        p50=np.array(band.p50[hours], np.float32),
+        p99=np.array(band.p99[hours], np.float32),
         quota_times=corners[:, 0],
         quota=corners[:, 1].astype(np.float32),
         start=own.start,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from advisor.advice.wording import length
-from advisor.domain.clock import EPOCH, MINUTE
+from advisor.domain.clock import EPOCH, MINUTE, WEEK
 from advisor.domain.plan import Episode, Plan
 from advisor.domain.tenant import printable
 from advisor.domain.units import count
@@ -22,7 +22,14 @@ def clipped(text: str, most: int) -> str:
 
 def format_hours(minutes: float) -> str:
     """Never in days: these are sums of short stretches, and are set against each other."""
+    if not minutes:
+        return "none"
     return length(minutes) if minutes < 120 else count(round(minutes / 60), "hour")
+
+
+def in_week(plan: Plan, weeks_ago: int) -> list[Episode]:
+    end = plan.end - weeks_ago * WEEK
+    return [episode for episode in plan.episodes if episode.start < end and episode.end > end - WEEK]
 
 
 def minutes_full(episodes: Iterable[Episode]) -> float:

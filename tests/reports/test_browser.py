@@ -94,10 +94,10 @@ def test_a_name_opens_its_reason_and_leads_to_its_charts(browser, pages):
     assert browser.texts(".why") == []
 
 
-def test_the_stack_switches_between_a_week_and_the_whole_history(browser, pages):
+def test_the_stack_switches_between_two_weeks_and_the_whole_history(browser, pages):
     shown = "[...document.querySelectorAll('#usage rect.episode')].filter(mark => mark.checkVisibility()).length"
     browser.open(pages / "awkward.html")
-    assert browser.run(shown) == 7
+    assert browser.run(shown) == 14
     browser.click("label[for=view-2]")
     assert browser.run(shown) == 21
 

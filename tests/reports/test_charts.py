@@ -34,6 +34,12 @@ def test_the_quota_rises_in_its_window_on_the_policys_clock():
     assert course.p99.tolist() == [20 * MB] * 2
 
 
+def test_a_forecast_that_history_has_overtaken_starts_where_history_ends():
+    band = Band(END - 3 * HOUR, (1, 2, 3, 4, 5), (1, 2, 3, 4, 5))
+    (course,) = courses(simulated(), CAP, UTC, {Resource.INGRESS: band}, DAY)
+    assert (course.p50.tolist(), course.end) == ([4, 5], END + 2 * HOUR)
+
+
 def test_a_quota_far_above_the_traffic_does_not_flatten_it():
     ingress, _ = courses(simulated(False), Target("mail", Quota(500 * MB)), UTC, {}, DAY)
     assert 4 * MB < ingress.highest < 6 * MB

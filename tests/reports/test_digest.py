@@ -114,6 +114,15 @@ def test_a_cap_that_has_ended_the_episodes_is_not_asked_for_again(daemon):
     assert [action.split(":")[0] for action in build_digest(daemon, POLICY).actions] == ["Raise mail to silver"]
 
 
+def test_a_cap_that_does_not_hold_is_reported(daemon):
+    propose(daemon, "etl", END - 3 * DAY, State.APPLIED)
+    advice = daemon.store.plans.latest().advice
+    change_plan(daemon, advice=advice | {"etl": replace(advice["etl"], current=advice["etl"].target.quota)})
+    assert "Look into etl: its cap is in force, yet it filled ingress 7 times" in str(
+        build_digest(daemon, POLICY).actions
+    )
+
+
 def test_waiting_proposals_are_set_against_those_of_a_week_ago(daemon):
     cap = propose(daemon, "etl", END - 8 * DAY)
     Ledger(daemon.store, END - DAY).move(propose(daemon, "search", END - 8 * DAY), State.REJECTED)

@@ -42,17 +42,26 @@ def test_it_leads_with_who_starves_whom_and_what_to_do(daemon):
     assert headline(page) == "etl is starving 3 tenants"
     assert re.findall(r"What to do</h3>\s*<p>(\w+ it \w+)", page) == ["Cap it at", "Give it silver"]
     assert [row[0] for row in rows(page)] == ["etl", "mail", "checkout", "search"]
-    assert page.count('<rect class="episode"') == 7 + 21  # in the last week, and in all three
+    assert page.count('<rect class="episode"') == 14 + 21  # in the last two weeks, and in all three
 
 
-def test_a_cap_in_force_is_shown_as_done(daemon):
-    store, at = daemon.store, END - HOUR
+def cap(daemon, at):
+    store = daemon.store
     target = store.plans.latest().advice["etl"].target
     proposal = draft(POLICY, InForce(store, POLICY), target, None, Origin.PLAN, "", at)
     Ledger(store, at).file(replace(proposal, state=State.VERIFIED, original=NO_QUOTA, approved_at=at, applied_at=at))
+
+
+def test_a_cap_in_force_is_shown_as_done(daemon):
+    cap(daemon, END - HOUR)
     page = render_page(daemon, POLICY)
     assert headline(page) == "etl filled the cluster, until a cap stopped it"
     assert "In force since 21 March." in page
+
+
+def test_a_cap_that_does_not_hold_is_not_called_done(daemon):
+    cap(daemon, END - 3 * DAY)
+    assert headline(render_page(daemon, POLICY)) == "etl is starving 3 tenants"
 
 
 def test_an_old_plan_is_called_old(daemon):

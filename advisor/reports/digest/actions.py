@@ -1,6 +1,7 @@
 """The things worth doing: first those that end this week's harm, by the minutes of it, then those that prevent some."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from advisor.advice.growth import describe_weeks_left
 from advisor.advice.wording import noun, some_of
@@ -40,7 +41,8 @@ def _caps(week: Week) -> Iterator[tuple[float, str]]:
         if tenant is None or resource is None:
             continue
         episodes = [episode for episode in every if tenant in episode.offenders and episode.direction is resource]
-        if not episodes or _is_cured(week, tenant, episodes):
+        capped_at = _capped_at(week, tenant)
+        if not episodes or (capped_at and capped_at > episodes[-1].start):
             continue
         minutes = sum(episode.starved_minutes / len(episode.offenders) for episode in episodes)
         harm = f"it filled {noun(resource)} {time_full(episodes)}"
@@ -49,6 +51,8 @@ def _caps(week: Week) -> Iterator[tuple[float, str]]:
         advice = week.plan.advice[tenant]
         if resource in advice.target.keep:
             yield minutes, f"Look into {week.label(tenant)}: {harm}. The plan has no cap for it; `explain` says why."
+        elif capped_at and advice.current[resource] == advice.target.quota[resource] and not _pointer(week, tenant):
+            yield minutes, f"Look into {week.label(tenant)}: its cap is in force, yet {harm}."
         else:
             outcome = f" Under the cap {advice.replay.outcome}." if advice.replay and advice.replay.outcome else ""
             cap = _cap(advice.target, resource)
@@ -61,10 +65,10 @@ def _cap(target: Target, resource: Resource) -> str:
     return resource.show(base) + (f" ({'; '.join(raised)})" if raised else "")
 
 
-def _is_cured(week: Week, tenant: str, episodes: list[Episode]) -> bool:
+def _capped_at(week: Week, tenant: str) -> datetime | None:
     in_force = week.records.in_state(State.APPLIED, State.VERIFIED) if week.records else []
     applied = (p.applied_at for p in in_force if p.tenant == tenant and not p.is_temporary)
-    return any(at and at > episodes[-1].start for at in applied)
+    return max(filter(None, applied), default=None)
 
 
 def _shortages(week: Week) -> Iterator[tuple[float, str]]:
@@ -99,7 +103,7 @@ def _too_tight(week: Week) -> Iterator[tuple[float, str, str]]:
 
 
 def _storms(week: Week) -> Iterator[tuple[float, str]]:
-    for finding in week.findings(FindingKind.STORM):
+    for finding in week.new_findings(FindingKind.STORM):
         yield finding.minutes, finding.summary
 
 

@@ -19,12 +19,11 @@ from advisor.reports.phrases import format_hours, minutes_full
 CHANGES = (State.APPLIED, State.FAILED, State.ROLLED_BACK, Happening.NO_HELP)
 DRIFTS = (Happening.DRIFT, Happening.RIVAL)
 
-_OUTCOMES = {
+_AS_PLANNED = {
     State.APPLIED: "still being watched",
     State.VERIFIED: "worked",
     State.ENDED: "ended on time",
     State.REPLACED: "since replaced",
-    State.UNDOING: "being undone",
 }
 
 
@@ -72,11 +71,8 @@ def _starvation(week: Week) -> Section:
         return Section("starvation", "Starvation", lines, "minutes full", None, None)
     episodes = week.episodes()
     now, before = minutes_full(episodes), minutes_full(week.episodes(1)) if week.has_last_week else None
-    full = f"The cluster was full {time_full(episodes)}" if episodes else "The cluster was never full"
-    if week.owner is not None:
-        full = f"Your tenants were part of {count(len(episodes), 'episode')}" + (
-            f", for {format_hours(now)}" if now else ""
-        )
+    opening = "The cluster was" if week.owner is None else "Where your tenants were involved, the cluster was"
+    full = f"{opening} full {time_full(episodes)}" if episodes else f"{opening} never full"
     causes: dict[tuple[Resource, tuple[str, ...]], list[Episode]] = defaultdict(list)
     for episode in episodes:
         causes[episode.direction, episode.offenders].append(episode)
@@ -116,21 +112,24 @@ def _changes(week: Week, records: Records) -> Section:
     made, before = ({entry.proposal for entry in records.during(CHANGES, ago)} for ago in (0, 1))
     useless = {entry.proposal for entry in records.during([Happening.NO_HELP])}
     changes = [
-        (proposal, "did not help" if number in useless else _OUTCOMES.get(proposal.state, proposal.state.label))
+        (proposal, "did not help" if number in useless else _AS_PLANNED.get(proposal.state, proposal.state.label))
         for number, proposal in records.proposals.items()
         if number in made
     ]
-    changes.sort(
-        key=lambda change: (change[1] in _OUTCOMES.values(), change[1], not change[0].victims)
-    )  # trouble first
+    # Trouble first, then caps on offenders.
+    changes.sort(key=lambda change: (change[1] in _AS_PLANNED.values(), not change[0].victims, change[1]))
     tally = ", ".join(f"{number:,} {outcome}" for outcome, number in Counter(o for _, o in changes).most_common())
     headline = f"{_so_many(len(made), 'change')}, {_against(len(made), len(before))}{tally and ': '}{tally}."
     drifted = list(dict.fromkeys(week.label(entry.tenant) for entry in records.during(DRIFTS) if entry.tenant))
     details = [f"Someone else changed the quota of {some_of(drifted)}; it was left as they set it."] if drifted else []
-    for proposal, outcome in changes:
-        note = f" {proposal.note}" if proposal.note and week.owner is None and outcome != "worked" else ""
-        details.append(f"{_move(week, proposal)}: {outcome}.{note}")
+    told = Counter((_move(week, proposal), outcome, _why(week, proposal, outcome)) for proposal, outcome in changes)
+    for (move, outcome, why), times in told.items():
+        details.append(f"{move}, {times} times: {outcome}.{why}" if times > 1 else f"{move}: {outcome}.{why}")
     return Section("changes", "Changes", _lines(headline, details), "changes", len(made), len(before))
+
+
+def _why(week: Week, proposal: Proposal, outcome: str) -> str:
+    return f" {proposal.note}" if proposal.note and week.owner is None and outcome not in _AS_PLANNED.values() else ""
 
 
 def _move(week: Week, proposal: Proposal) -> str:
@@ -149,12 +148,12 @@ def _loose_quotas(week: Week) -> Section:
 
 def _tenants_with(week: Week, kind: FindingKind, key: str, title: str, what: str) -> Section:
     """The summaries of these kinds of finding speak of their own tenant alone."""
-    soonest = sorted(week.findings(kind), key=lambda finding: finding.expected or week.plan.end, reverse=True)
-    findings = list({finding.principal: finding for finding in soonest}.values())
-    findings.sort(key=lambda finding: finding.expected or week.plan.end)
+    summaries: dict[str | None, str] = {}
+    for finding in sorted(week.findings(kind), key=lambda finding: finding.expected or week.plan.end):
+        summaries.setdefault(finding.principal, finding.summary)
     before = len({finding.principal for finding in week.findings(kind, week.earlier)}) if week.earlier else None
-    headline = f"{_so_many(len(findings), 'tenant')} {what}, {_against(len(findings), before)}."
-    return Section(key, title, _lines(headline, (f.summary for f in findings)), "tenants", len(findings), before)
+    headline = f"{_so_many(len(summaries), 'tenant')} {what}, {_against(len(summaries), before)}."
+    return Section(key, title, _lines(headline, summaries.values()), "tenants", len(summaries), before)
 
 
 def _capacity(week: Week) -> Section:
@@ -197,9 +196,9 @@ def _proposals(week: Week, records: Records) -> Section:
     moved, moved_before = ({e.proposal for e in records.during(set(State) - {State.PENDING}, ago)} for ago in (0, 1))
     decided = moved - moved_before
     before = sum(
-        proposal.created <= then
+        proposal.created < then
         and (proposal.state is State.PENDING or number in decided)
-        and not (proposal.approved_at and proposal.approved_at <= then)
+        and not (proposal.approved_at and proposal.approved_at < then)
         for number, proposal in records.proposals.items()
     )
     headline = f"{_so_many(len(waiting), 'proposal')} waiting, {_against(len(waiting), before)}."

@@ -16,13 +16,13 @@ from advisor.domain.proposal import OPEN, Proposal, State
 from advisor.planning.plans import compute_plan, current_plan
 from advisor.planning.subject import FileSubject, Subject
 from advisor.policy.schema import Policy
-from advisor.reports.phrases import label
+from advisor.reports.phrases import in_week, label
 from advisor.store.database import Store
 from advisor.store.facts import PAUSE, Fact
 
 _DAYS_KEPT = 10
 _TENANTS_AT_ONCE = 2500
-_COMPARED = (FindingKind.OUTGROWING, FindingKind.OVERSIZED)
+_COMPARED = (FindingKind.OUTGROWING, FindingKind.OVERSIZED, FindingKind.STORM)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class Records:
     proposals: dict[int, Proposal]  # the open ones, and those that the entries are about
 
     def during(self, kinds: Collection[State | Happening], weeks_ago: int = 0) -> list[Entry]:
-        return [entry for entry in self.entries if entry.kind in kinds and (self.now - entry.at) // WEEK == weeks_ago]
+        begins = self.now - WEEK
+        return [entry for entry in self.entries if entry.kind in kinds and (entry.at < begins) == bool(weeks_ago)]
 
     def in_state(self, *states: State) -> list[Proposal]:
         return [proposal for proposal in self.proposals.values() if proposal.state in states]
@@ -82,8 +83,7 @@ class Week:
 
     def episodes(self, weeks_ago: int = 0) -> list[Episode]:
         """For an owner, those that their tenants caused, and those with a cause that is known to hurt them."""
-        end = self.plan.end - weeks_ago * WEEK
-        episodes = [episode for episode in self.plan.episodes if episode.start < end and episode.end > end - WEEK]
+        episodes = in_week(self.plan, weeks_ago)
         if self.owner is None:
             return episodes
         harmful = {(f.principal, f.direction) for f in self.plan.findings if not self.tenants.isdisjoint(f.victims)}

@@ -60,7 +60,7 @@ def layers(plan: Plan) -> dict[str, str]:
 def stacks(history: History, plan: Plan, colours: dict[str, str], zone: tzinfo) -> dict[str, list[Plot]]:
     """By the name of the stretch of time, a plot for each direction."""
     whole = history.end - history.start
-    views = [history.between(history.end - WEEK, history.end), history] if whole > 8 * DAY else [history]
+    views = [history.between(history.end - 2 * WEEK, history.end), history] if whole > 15 * DAY else [history]
     return {
         format_duration(view.end - view.start): [
             _stack(view, direction, total, plan, colours, zone) for direction, total in totals(view).items()
@@ -77,6 +77,7 @@ def _stack(
     padded = np.pad(np.nan_to_num(total, nan=-1), (0, -len(total) % stride), constant_values=-2)
     steps = padded.reshape(-1, stride).argmax(axis=1) + np.arange(0, len(padded), stride)
     times, top = _middles(history)[steps], total[steps]
+    times[[0, -1]] = history.start.timestamp(), history.end.timestamp()
     plot = _against_capacity(direction, history.start, history.end, float(np.nanmax(top)), plan, zone)
     for tenant in reversed(colours) if direction in history.usage else ():  # each layer is painted over the last
         plot.area(colours[tenant], times, top, tip=label(plan, tenant))
@@ -94,7 +95,7 @@ def _against_capacity(
     capacity, title = plan.capacity.get(direction), direction.capitalize()
     if capacity is None:
         return Plot(f"{title} (capacity unknown)", start, end, zone, 1.08 * peak)
-    stated = f"{'Capacity' if capacity.low == capacity.high else 'Estimated capacity'} {format_rate(capacity.rate)}"
+    stated = f"{'Capacity' if capacity.low == capacity.high else 'Capacity about'} {format_rate(capacity.rate)}"
     if capacity.rate > _FURTHEST_CAPACITY * peak:
         return Plot(f"{title} ({stated[0].lower()}{stated[1:]}, far above)", start, end, zone, 1.08 * peak)
     plot = Plot(title, start, end, zone, max(1.08 * peak, 1.12 * capacity.rate))
@@ -180,5 +181,4 @@ def _rerun(history: History, direction: Resource, before: Values, after: Values,
 
 
 def _time_above(total: Values, rate: float, step: timedelta) -> str:
-    steps = int((total >= rate).sum())
-    return format_hours(steps * (step / MINUTE)) if steps else "none"
+    return format_hours(int((total >= rate).sum()) * (step / MINUTE))

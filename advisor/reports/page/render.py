@@ -53,7 +53,7 @@ def _evidence(subject: Subject, story: Story) -> dict[str, object]:
         "reruns": cluster.reruns(history, replayed, plan, zone),
         "merged": traffic.merged,
         "jobs": _capped_jobs(plan, order),
-        "close_ups": tenants.close_ups(history, plan, order, zone),
+        "close_ups": tenants.close_ups(history, story, order),
         "directions": list(totals),
         "any_throttled": any(advice.throttled_minutes for advice in plan.advice.values()),
         "rows": tenants.table(story, order, list(totals), traffic.trends),

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from advisor.advice.growth import describe_weeks_left
 from advisor.advice.wording import date, some_of
+from advisor.domain.clock import WEEK
 from advisor.domain.plan import Advice, Finding, FindingKind, Plan, Standing
 from advisor.domain.quota import DIRECTIONS, Resource
+from advisor.domain.target import Target
 from advisor.domain.units import count, format_rate
 from advisor.policy.schema import Policy
-from advisor.reports.phrases import clipped, format_hours, label, minutes_full
+from advisor.reports.phrases import clipped, format_hours, in_week, label, minutes_full
 from advisor.reports.plan import tell
 
 KINDS = {  # the name and the tone of each
@@ -92,6 +94,9 @@ class Story:
         if replay and (replay.starved_before or replay.starved_after):
             was, becomes = f"{replay.starved_before:,.0f}", f"{replay.starved_after:,.0f}"
             yield Figure("Starved minutes", becomes, "now, and under the plan", was)
+        elif plan.episodes and plan.end - plan.start >= 2 * WEEK:
+            was, becomes = (format_hours(minutes_full(in_week(plan, weeks_ago))) for weeks_ago in (1, 0))
+            yield Figure("Full in the last week", becomes, "against the week before", was)
         peaks = {direction: float(np.nanmax(total)) for direction, total in totals.items()}
         shares = {d: peaks[d] / plan.capacity[d].rate for d in peaks if d in plan.capacity}
         for direction in [max(shares, key=shares.__getitem__)] if shares and plan.episodes else peaks:
@@ -114,11 +119,17 @@ class Story:
                 rest[KINDS[finding.kind][0]].append(finding)
         return shown, rest
 
+    def in_force(self, advice: Advice) -> Target:
+        tenant = advice.target.tenant
+        return self.standing.targets.get(tenant) or Target(tenant, self.standing.quotas.get(tenant, advice.current))
+
     def would_change(self, advice: Advice) -> bool:
-        target, ours = advice.target, self.standing.targets.get(advice.target.tenant)
-        now = self.standing.quotas.get(target.tenant, advice.current)
-        moves = any(resource.show(target.quota[resource]) != resource.show(now[resource]) for resource in target.sets)
-        return moves or bool(target.windows and not (ours and ours.windows))
+        """Rates that read the same are the same: a broker's own are rounded."""
+        target, now = advice.target, self.in_force(advice)
+        moves = any(
+            resource.show(target.quota[resource]) != resource.show(now.quota[resource]) for resource in target.sets
+        )
+        return moves or bool(target.sets and target.windows != now.windows)
 
     def _card(self, finding: Finding) -> Card:
         kind, tone = KINDS[finding.kind]
@@ -131,6 +142,8 @@ class Story:
         if advice and finding.kind is FindingKind.OUTGROWING:
             larger = dict(pairwise(self.policy.ladder)).get(advice.target.tier or "")
             action = f"Expect to move it to {larger}" if larger else "Add a larger tier to the policy"
+        elif not effect and (relapses := self._relapses(finding)):
+            effect = f"Yet it has filled the cluster {count(relapses, 'time')} since that was set."
         elif effect and advice and advice.replay and finding.kind is not FindingKind.NOISY_TENANT:
             effect = f"in the replay {advice.replay.outcome}."  # the whole cluster's figures are not this quota's doing
         return Card(finding, kind, tone, f"{action.removesuffix('.')}." if action else "", _raised(effect), False)
@@ -138,12 +151,17 @@ class Story:
     def _is_dealt_with(self, finding: Finding) -> bool:
         """Whether a change of ours is in force, and the trouble has not come back."""
         tenant = finding.principal or ""
-        if (changed := self.standing.changed.get(tenant)) is None:
+        if tenant not in self.standing.changed:
             return False
         if finding.kind is FindingKind.NOISY_TENANT:
-            return not any(tenant in episode.offenders and episode.start > changed for episode in self.plan.episodes)
+            return not self._relapses(finding)
         is_about_quota = finding.kind in (FindingKind.THROTTLED, FindingKind.OVERSIZED)
         return is_about_quota and not self.would_change(self.plan.advice[tenant])
+
+    def _relapses(self, finding: Finding) -> int:
+        """The episodes that this tenant has caused since our last change to it."""
+        changed = self.standing.changed.get(finding.principal or "", self.plan.end)
+        return sum(finding.principal in episode.offenders and episode.start > changed for episode in self.plan.episodes)
 
     def _peak(self, direction: Resource, peak: float) -> Figure:
         note = "capacity unknown"

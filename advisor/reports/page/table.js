@@ -22,7 +22,8 @@ function readTenants(data) {
 function trendBars(digits) {
   const svg = document.createElementNS("http://www.w3.org/2000/svg", "svg");
   const path = svg.appendChild(document.createElementNS(svg.namespaceURI, "path"));
-  svg.setAttribute("viewBox", "0 0 84 20");
+  svg.setAttribute("viewBox", `0 0 ${3 * digits.length} 20`);
+  svg.setAttribute("preserveAspectRatio", "none");
   path.setAttribute("d", [...digits].map((d, i) => (d === " " ? "" : `M${3 * i + 1} 20v-${2 * d + 1}`)).join(""));
   return svg;
 }

@@ -9,7 +9,9 @@ import numpy as np
 from advisor.domain.clock import WEEK
 from advisor.domain.history import Floats, History
 from advisor.domain.plan import Advice, Plan, Role
-from advisor.domain.quota import Resource
+from advisor.domain.platform import VERY_LARGE_RATE
+from advisor.domain.quota import NO_QUOTA, Quota, Resource
+from advisor.domain.target import Target
 from advisor.domain.tenant import printable
 from advisor.domain.units import format_rate
 from advisor.reports.charts import Course, courses
@@ -27,6 +29,8 @@ _TREND_LEVELS = "0123456789"
 class CloseUp:
     advice: Advice
     name: str
+    now: Target | None  # None: unknown
+    changes: bool
     badges: list[tuple[str, str]]  # text and tone
     plots: list[Plot]
     reasons: dict[str, list[str]]  # by stage
@@ -54,19 +58,22 @@ def worth_replaying(plan: Plan, order: list[str]) -> list[str]:
     return list(dict.fromkeys([*order[:_MOST_CLOSE_UPS], *offenders, *jobs, *order]))[:_MOST_REPLAYED]
 
 
-def close_ups(history: History, plan: Plan, order: list[str], zone: tzinfo) -> list[CloseUp]:
+def close_ups(history: History, story: Story, order: list[str]) -> list[CloseUp]:
+    plan, zone = story.plan, story.policy.timezone
     recent, badges = history.between(history.end - 2 * WEEK, history.end), _badges(plan)
     shown = []
     for tenant in order[: len(_named(plan)) + _LARGEST_SHOWN]:
         advice, reasons = plan.advice[tenant], defaultdict(list)
         for reason in advice.reasons:
             reasons[reason.stage].append(reason.text)
-        plots = [_plot(course, advice, zone) for course in courses(recent, advice.target, zone, advice.bands, WEEK)]
-        shown.append(CloseUp(advice, label(plan, tenant), badges[tenant], plots, reasons))
+        now, changes = story.in_force(advice) if story.knows_quotas else None, story.would_change(advice)
+        before = now.quota if now and changes else NO_QUOTA
+        plots = [_plot(course, before, zone) for course in courses(recent, advice.target, zone, advice.bands, WEEK)]
+        shown.append(CloseUp(advice, label(plan, tenant), now, changes, badges[tenant], plots, reasons))
     return shown
 
 
-def _plot(course: Course, advice: Advice, zone: tzinfo) -> Plot:
+def _plot(course: Course, before: Quota, zone: tzinfo) -> Plot:
     plot = Plot(course.direction.capitalize(), course.start, course.end, zone, course.highest)
     if len(course.ahead):
         plot.shade("future", course.now, course.end)
@@ -74,7 +81,7 @@ def _plot(course: Course, advice: Advice, zone: tzinfo) -> Plot:
         plot.line("forecast", course.ahead, course.p50)
     plot.area("usage", course.times, course.peaks)
     plot.line("usage", course.times, course.peaks)
-    if (now := advice.current[course.direction]) is not None:
+    if (now := before[course.direction]) is not None:
         plot.line("current", np.array([course.start.timestamp(), course.end.timestamp()]), np.full(2, now))
     if len(course.quota):
         plot.line("quota", course.quota_times, course.quota)
@@ -98,7 +105,7 @@ def table(story: Story, order: list[str], directions: list[Resource], trends: di
     rows: list[list[object]] = []
     for tenant in order:
         advice = plan.advice[tenant]
-        target, minutes = advice.target, advice.throttled_minutes
+        minutes = advice.throttled_minutes
         peaks = [[format_rate(p), round(p)] if (p := advice.peak[d]) is not None else ["", -1] for d in directions]
         rows.append(
             [
@@ -108,8 +115,8 @@ def table(story: Story, order: list[str], directions: list[Resource], trends: di
                 badges.get(tenant, []),
                 _trend(trends[tenant]),
                 [*peaks, [format_hours(minutes) if minutes else "", round(minutes)]],
-                [str(advice.current), round(min(advice.current.limit(directions[0]), 2**53))],
-                [target.tier or _cap(advice), round(min(target.quota.limit(directions[0]), 2**53))],
+                _in_brief(story.in_force(advice), directions[0]),
+                _in_brief(advice.target, directions[0]),
                 story.would_change(advice),
                 printable(advice.summary),
             ]
@@ -117,9 +124,9 @@ def table(story: Story, order: list[str], directions: list[Resource], trends: di
     return rows
 
 
-def _cap(advice: Advice) -> str:
-    target = advice.target
-    return f"{target.quota}{', with windows' if target.windows else ''}" if target.sets else "no advice"
+def _in_brief(target: Target, direction: Resource) -> tuple[str, int]:
+    rates = f"{target.quota}{', with windows' if target.windows else ''}" if target.sets else "no advice"
+    return target.tier or rates, round(min(target.quota.limit(direction), VERY_LARGE_RATE))
 
 
 def _trend(peaks: Floats) -> str:

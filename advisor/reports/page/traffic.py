@@ -16,14 +16,14 @@ from advisor.store.tiles import Canvas
 
 _REST = ""  # the tenant that stands for all the smaller ones
 _AT_ONCE = 4 * DAY
-_TREND_POINTS = 28
+_POINTS_UNDER_A_WEEK = 24
 
 
 @dataclass(frozen=True, eq=False)
 class Traffic:
     history: History  # of the tenants that were kept, and then of the rest as one
     merged: int  # how many tenants that rest is
-    trends: dict[str, Floats]  # every tenant's highest rate, in either direction, in each 28th of the history
+    trends: dict[str, Floats]  # every tenant's highest rate, in either direction, day by day
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ def read_traffic(subject: Subject, kept: Sequence[str]) -> Traffic:
     known = subject.store.history.tenants() if subject.store else subject.history().tenants
     tenants = list(dict.fromkeys([*kept, *known]))
     canvases: dict[Metric, Canvas] = {}
-    points = min(_TREND_POINTS, frame.steps)
+    days = round((frame.end - frame.start) / DAY)
+    points = min(days if days >= 7 else _POINTS_UNDER_A_WEEK, frame.steps)
     trends = np.full((len(tenants), points), np.nan, np.float32)
     for piece in _pieces(subject, frame, tenants):
         first, rows = frame.index(piece.start), np.array([piece.rows[tenant] for tenant in tenants])
