@@ -50,7 +50,7 @@ def growing(peaks: Floats, limits: Numbers, within_days: float) -> dict[int, Gro
     pairs = np.isfinite(gains).sum(axis=1)
     rising = (pairs >= 7) & ((gains > 0).sum(axis=1) >= 0.65 * pairs) & (pace > 0)
     near = np.fmax.reduce(daily[:, -14:], axis=1) + 2 * pace * (within_days + 14) >= limits
-    fits = {int(row): _fit(daily[row]) for row in np.flatnonzero(rising & near)}
+    fits = {int(row): _fit(daily[row], pace[row]) for row in np.flatnonzero(rising & near)}
     return {row: fit for row, fit in fits.items() if fit and fit.days_until(limits[row])[1] <= within_days}
 
 
@@ -68,33 +68,36 @@ def _daily_peaks(peaks: Floats) -> Floats:
 
 def _without_outliers(daily: Floats) -> tuple[Floats, Floats]:
     """With the days far off a robust line unknown, and that line's gain in a day."""
-    pace = median(daily[:, 7:] - daily[:, :-7]) / 7
+    pace = median(daily[:, 7:] - daily[:, :-7]) / np.float32(7)
     level = (daily - pace[:, None] * np.arange(daily.shape[1])).astype(np.float32).reshape(len(daily), -1, 7)
     strays = np.abs(level - median(level.transpose(0, 2, 1))[:, None]).reshape(daily.shape)
     far = strays > np.maximum(8 * median(strays), mean(daily) / 4)[:, None]
     return np.where(far, np.nan, daily), pace
 
 
-def _fit(daily: Floats) -> Growth | None:
+def _fit(daily: Floats, pace: float) -> Growth | None:
     from statsmodels.regression.linear_model import OLS
 
     days = np.flatnonzero(np.isfinite(daily))
     peaks = daily[days].astype(float)
     weekdays = (days[:, None] % 7 == np.unique(days % 7)).astype(float)
-    fit = OLS(peaks, np.column_stack([days + 0.5 - len(daily), weekdays])).fit()
+    # A quiet weekday gains less than the busiest, in proportion.
+    usual = np.maximum((peaks - pace * (days - days.mean())) @ weekdays / weekdays.sum(axis=0), 1e-9)
+    share = weekdays @ usual / usual.max()
+    fit = OLS(peaks, np.column_stack([(days + 0.5 - len(daily)) * share, weekdays])).fit()
     per_day, level = float(fit.params[0]), float(fit.params[1:].max())
     # Busy days come in runs, so there are fewer independent days than the fit believes.
     carried = np.clip(fit.resid[1:] @ fit.resid[:-1] / max(fit.ssr, 1e-30), 0, 0.8)
     doubt = float(np.sqrt((1 + carried) / (1 - carried)))
-    if per_day <= LEAST_ERRORS * doubt * fit.bse[0] or _loss_of_best_step(peaks, weekdays) < 0.6 * fit.ssr:
+    if per_day <= LEAST_ERRORS * doubt * fit.bse[0] or _loss_of_best_step(peaks, weekdays, share) < 0.7 * fit.ssr:
         return None
     margin = doubt * (per_day - float(fit.conf_int(1 - CONFIDENCE)[0, 0]))
     return Growth(level, per_day, per_day - margin, per_day + margin, max(level - per_day * len(daily) / 2, level / 2))
 
 
-def _loss_of_best_step(peaks: Numbers, weekdays: Numbers) -> float:
+def _loss_of_best_step(peaks: Numbers, weekdays: Numbers, share: Numbers) -> float:
     """The squared error if the peak moved once and then stayed, which is no growth."""
-    columns = np.column_stack([peaks, np.tri(len(peaks), k=-1)])
+    columns = np.column_stack([peaks, np.tri(len(peaks), k=-1) * share[:, None]])
     columns -= weekdays @ (weekdays.T @ columns / weekdays.sum(axis=0)[:, None])
     moved, steps = columns[:, 0], columns[:, 1:]
     return float(moved @ moved - ((moved @ steps) ** 2 / np.maximum((steps**2).sum(axis=0), 1e-9)).max())

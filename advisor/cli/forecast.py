@@ -19,7 +19,7 @@ IMAGES = (".png", ".svg", ".pdf")
 def forecast(
     tenants: Annotated[
         list[str] | None,
-        Argument(metavar="[TENANT]...", help="Only these, each with a chart, its seasons and its growth."),
+        Argument(metavar="TENANT", help="Only these, each with a chart, its seasons and its growth."),
     ] = None,
     policy_file: options.OptionalPolicyFile = None,
     history: options.HistoryFiles = None,

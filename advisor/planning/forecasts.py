@@ -36,7 +36,7 @@ class Peaks:
 
     def rows(self, wanted: Sequence[str]) -> list[int]:
         """Of the tenants with these ids or display names, or of all. One of which nothing is known is left out."""
-        known = np.isfinite(self.values).any(axis=1)
+        known = np.isfinite(self.values).sum(axis=1) > 0
         if not wanted:
             return np.flatnonzero(known).tolist()
         rows = {self.label(row): row for row in range(len(known))} | {t: row for row, t in enumerate(self.tenants)}

@@ -20,7 +20,7 @@ from models.forecast import Score
 from models.forecast.quantiles import WEEK
 
 THIN = "too little history"
-FAINT = 0.05  # of the trend: a season that swings by less is not worth a sentence
+FAINT = 0.05  # of the busiest hour: a season that swings by less is not worth a sentence
 
 
 def print_forecast(prospects: Sequence[Prospect], form: str) -> None:
@@ -112,7 +112,8 @@ def _sentences(made: Prospect, row: int) -> Iterator[str]:
     ahead, zone = made.outlook, zone_of(made.peaks.policy)
     if ahead.thin[row]:
         known = count(int(np.isfinite(made.peaks.values[row]).sum()), "hour")
-        yield f"{THIN.capitalize()} ({known}), so the intervals are wide: p99 is {format_rate(ahead.quantiles[row].max())}."
+        highest = format_rate(ahead.quantiles[row].max())
+        yield f"{THIN.capitalize()} ({known}), so the intervals are wide: p99 is {highest}."
         return
     if not ahead.quantiles[row].any():
         yield "It is idle."
@@ -133,7 +134,7 @@ def _describe_parts(parts: Decomposition) -> Iterator[str]:
     yield f"Trend    From {first} to {last} in {format_duration(len(parts.trend) * HOUR)}."
     hours, days = [f"at {hour:02d}:00" for hour in range(24)], [f"on {day}" for day in calendar.day_name]
     for title, season, times in (("Daily ", parts.daily, hours), ("Weekly", parts.weekly, days)):
-        if np.ptp(season) < FAINT * parts.trend.mean():
+        if np.ptp(season) < FAINT * (parts.trend.mean() + parts.daily.max()):
             yield f"{title}   Flat."
         else:
             above, below = format_rate(float(season.max())), format_rate(-float(season.min()))

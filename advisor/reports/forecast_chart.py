@@ -52,7 +52,7 @@ def _time_axis(made: Prospect, behind: int, ahead: int, span: int) -> list[str]:
     now, width = made.outlook.start, behind + 1 + ahead
     start, end = now - behind * span * HOUR, now + ahead * span * HOUR
     rule, labels = ["─"] * width, ""
-    for seconds, label in time_ticks(start, end, zone_of(made.peaks.policy), max(width // 9, 1)).items():
+    for seconds, label in time_ticks(start, end, zone_of(made.peaks.policy), max(width // 8, 1)).items():
         column = int((seconds - start.timestamp()) / 3600 / span) + (seconds >= now.timestamp())
         if len(labels) <= column <= width - len(label):
             rule[column], labels = "┬", f"{labels:<{column}}{label} "

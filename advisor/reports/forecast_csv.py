@@ -7,6 +7,7 @@ import numpy as np
 
 from advisor.domain.clock import HOUR
 from advisor.planning.forecasts import Prospect
+from advisor.reports.usage import csv_cell
 from models.series import blocks
 
 LEVEL_NAMES = ("p50", "p90", "p95", "p99")
@@ -22,7 +23,7 @@ def write_csv(prospects: Sequence[Prospect]) -> None:
         times = pa.array(f"{made.outlook.start + hour * HOUR:%Y-%m-%dT%H:%M:%SZ}" for hour in range(hours))
         for block in blocks(len(made.rows)):
             rows = made.rows[block]
-            names = pa.array(_cell(made.peaks.tenants[row]) for row in rows)
+            names = pa.array(csv_cell(made.peaks.tenants[row]) for row in rows)
             tenant, hour = np.divmod(np.arange(len(rows) * hours), hours)
             rates = (
                 pa.array(level.ravel()).cast("string") for level in made.outlook.quantiles[rows].transpose(2, 0, 1)
@@ -31,7 +32,3 @@ def write_csv(prospects: Sequence[Prospect]) -> None:
                 names.take(tenant), made.peaks.direction.value, times.take(hour), *rates, ","
             )
             sys.stdout.buffer.write("\n".join([*lines.to_pylist(), ""]).encode())
-
-
-def _cell(name: str) -> str:
-    return name

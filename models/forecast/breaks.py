@@ -14,7 +14,7 @@ SPIKE = 2  # times
 
 
 def at_present_level(peaks: Floats, weekend: Flags) -> Floats:
-    """With the hours before a plain, lasting step scaled to the level after it."""
+    """With the hours before a plain, lasting step scaled to the level after it, or unknown before a start."""
     series, hours = peaks.shape
     logs = np.log(peaks + mean(peaks)[:, None] / 100 + 1e-9, dtype=np.float32)
     weeks = logs.reshape(series, -1, WEEK)
@@ -33,14 +33,15 @@ def at_present_level(peaks: Floats, weekend: Flags) -> Floats:
     strays = np.abs(levels - np.where(old_days, before[:, None], after[:, None]))
     plain = (
         (size > np.log(LEAST_SHIFT))
-        & (size < np.log(MOST_SHIFT))
+        & (shift > -np.log(MOST_SHIFT))
         & (behind >= WEEK)
         & (ahead >= np.where(shift > 0, HOURS_OF_RISE, HOURS_OF_FALL))
         & (mean(np.where(old_days, strays, np.nan)) < size / 8)
         & (np.fmax.reduce(np.where(new_days, strays, 0), axis=1) < size / 3)
         & (np.abs(top_after - top_before - shift) < size / 3)  # a job's runs do not scale with its idle level
     )
-    return np.where(old & plain[:, None], peaks * np.exp(shift)[:, None], peaks)
+    scale = np.where(shift < np.log(MOST_SHIFT), np.exp(shift), np.nan)
+    return np.where(old & plain[:, None], peaks * scale[:, None], peaks)
 
 
 def spike_threshold(peaks: Floats) -> Floats:

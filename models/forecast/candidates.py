@@ -56,27 +56,29 @@ def _levels(past: Floats) -> Iterator[Floats]:
 
 def _seasons(past: Floats) -> Iterator[Floats]:
     """For jobs: the same hour on other days or weeks, and with its neighbours for a job that starts late."""
-    days, weeks = _folded(past, DAY), _folded(past, WEEK)
-    for samples in (days[..., -7:], _with_neighbours(days[..., -14:]), weeks, _with_neighbours(weeks)):
+    days = _folded(past, DAY)
+    for samples in (days[..., -7:], _with_neighbours(days[..., -14:]), _with_neighbours(_folded(past, WEEK))):
         yield _with_tail(quantiles(samples), samples.shape[-1])
+    highest = np.fmax.reduce(past.reshape(len(past), -1, WEEK), axis=1)
+    yield _with_tail(np.stack([_median_week(past), highest, highest, highest]), WINDOW // WEEK)
 
 
 def _profiles(past: Floats, usual: Floats) -> Iterator[Floats]:
     """For services: a typical day or week, moved and spread by how the latest hours differed from it."""
     yield _around(median(_folded(past[:, -2 * WEEK :], DAY)), past[:, -WEEK:])
     yield usual + _overall(past[:, -DAY:] - usual[:, -DAY:])
-    yield _around(_blurred((usual + filled(median(_folded(past, WEEK)), usual)) / 2), past)
+    yield _around(_blurred((usual + filled(_median_week(past), usual)) / 2), past)
 
 
 def _trends(past: Floats, weekend: Flags, hours: int) -> Iterator[Floats]:
     """For steady growth: a typical week, on a slope that the gains from week to week give."""
     slope = np.nan_to_num(median(past[:, WEEK:] - past[:, :-WEEK]))[:, None] / WEEK
-    level: Floats = past - slope * np.arange(-WINDOW, 0, dtype=np.float32)
-    rise = slope * np.arange(hours, dtype=np.float32)
+    level = np.subtract(past, slope * np.arange(-WINDOW, 0, dtype=np.float32), dtype=np.float32)
+    rise: Floats = slope * np.arange(hours, dtype=np.float32)
     yield _repeated(_around(by_kind_of_day(level, weekend, LEVELS[:1])[0], level[:, -2 * WEEK :]), hours) + rise
-    week = median(_folded(level, WEEK))
+    week = _median_week(level)
     # Four weeks lie closer to their own median than a fifth will.
-    yield _repeated(week, hours) + rise + 1.3 * _spread(level - _repeated(week, WINDOW))
+    yield _repeated(week, hours) + rise + np.float32(1.3) * _spread(level - _repeated(week, WINDOW))
 
 
 def _repeats(past: Floats) -> Iterator[Floats]:
@@ -98,6 +100,17 @@ def _drifts(past: Floats, hours: int) -> Iterator[Floats]:
     third, second, last = (past[:, WINDOW - age * DAY :][:, :DAY] + (age - 1) * drift for age in (3, 2, 1))
     day = (third + 2 * second + 4 * last) / 7
     yield _repeated(day, hours) + _repeated(drift, hours) * drifting + 0.8 * spread * days_ahead**0.3
+
+
+def _median_week(past: Floats) -> Floats:
+    """The median of up to four values is their mean without the extremes, which is far quicker than sorting."""
+    weeks = past.reshape(len(past), -1, WEEK)
+    known = ~np.isnan(weeks)
+    count = known.sum(axis=1, dtype=np.float32)
+    extremes = np.fmax.reduce(weeks, axis=1) + np.fmin.reduce(weeks, axis=1)
+    inner = (np.where(known, weeks, 0).sum(axis=1) - extremes) / np.maximum(count - 2, 1)
+    middle: Floats = np.where(count > 2, inner, extremes / 2)
+    return middle
 
 
 def _with_tail(found: Floats, samples: int) -> Floats:

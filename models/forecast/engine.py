@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from models.forecast.calendar import WallClock
 from models.forecast.candidates import WINDOW
@@ -38,8 +39,10 @@ def forecast(peaks: Floats, start: datetime, zone: tzinfo, horizon: int) -> Fore
     past = Past(grid, clock.next_hour)
     active = np.flatnonzero(~thin & (grid[:, -WINDOW:] > 0).any(axis=1))
     made = np.zeros((len(LEVELS), len(peaks), hours), np.float32)
-    blend, held_out = fit(past, active)
-    made[:, active] = past.predict(blend, active, 0, hours)
+    # The matrices are small. On a busy machine, BLAS threads that wait for each other make this many times slower.
+    with threadpool_limits(1, user_api="blas"):
+        blend, held_out = fit(past, active)
+        made[:, active] = past.predict(blend, active, 0, hours)
     made[:, thin] = _wide(peaks[thin])[..., None]
     for jobs in monthly:
         jobs.add(made)

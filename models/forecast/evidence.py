@@ -45,7 +45,7 @@ def gather(past: Floats, weekend: Flags, hours: int) -> Evidence:
     unit: Floats = np.where(size > 0, UNIT * size, 1)
     logs = np.log1p(np.where(past > threshold, np.nan, past) / unit, dtype=np.float32)
     made = candidates(logs[:, -WINDOW:], weekend, hours)
-    losses = _trials(capped / unit, logs, weekend, made)
+    losses = _trials(np.divide(capped, unit, dtype=np.float32), logs, weekend, made)
     best = losses.min(axis=1, keepdims=True)
     regret = np.minimum(losses - best, 3)[..., None]
     prior = (softmax(-np.tensordot(TRUST, regret, 1)) * made).sum(axis=0)

@@ -87,7 +87,7 @@ def test_a_new_level_is_followed(days, scale):
 
 def test_an_idle_tenant_that_wakes_is_no_spike():
     truth = np.where(np.arange(5 * WEEK) < 4 * WEEK - 48, 0, 100.0)
-    assert last_week(truth)[0, :, P90].min() > 90
+    assert error(last_week(truth)[0], truth).max() < 0.15
 
 
 @pytest.mark.parametrize("hours_ago", [10, 60, 200])
