@@ -17,6 +17,7 @@ settings.load_profile("quick")
 for name in list(os.environ):
     if name.lower() in ("http_proxy", "https_proxy") or name.startswith(("QUOTA_ADVISOR_", "SLACK_", "GOOGLE_")):
         del os.environ[name]
+os.environ["QUOTA_ADVISOR_LISTEN"] = "off"  # several daemons run at once
 
 
 @pytest.fixture

@@ -13,6 +13,14 @@ def run(
     policy: PolicyFile = POLICY,
     database: DatabaseFile = DATABASE,
     once: Annotated[bool, Option("--once", help="Run one cycle, carry out what is approved, and exit.")] = False,
+    listen: Annotated[
+        str,
+        Option(
+            envvar="QUOTA_ADVISOR_LISTEN",
+            metavar="HOST:PORT",
+            help="Where to serve the report, /metrics, /healthz and /readyz, with no login; or `off`.",
+        ),
+    ] = "127.0.0.1:9850",
     log_format: Annotated[
         Literal["text", "json"], Option(envvar="QUOTA_ADVISOR_LOG_FORMAT", help="The form of the log.")
     ] = "text",
@@ -27,9 +35,11 @@ def run(
     if once:
         _run_once(policy, database)
         return
+    from advisor.daemon.http import parse_address
     from advisor.daemon.service import Daemon
 
-    Daemon(policy, database, SystemClock()).run()
+    address = parse_address(listen)
+    Daemon(policy, database, SystemClock()).run(address)
 
 
 def _run_once(policy_path: Path, database: Path) -> None:

@@ -14,15 +14,20 @@ from pathlib import Path
 
 from advisor.advice.readings import Readings
 from advisor.changes.lock import daemon_lock
+from advisor.daemon import metrics
 from advisor.daemon.connections import collecting, executing
 from advisor.daemon.extras import Extras
 from advisor.daemon.finishing import finish
 from advisor.daemon.heartbeat import beat
+from advisor.daemon.http import Address, Answer, Routes, serving
+from advisor.daemon.page import Page
+from advisor.daemon.pulses import Pulses
 from advisor.daemon.reloading import PolicyFile
 from advisor.daemon.schedule import PlanSchedule
 from advisor.daemon.troubles import Troubles, log
 from advisor.daemon.watcher import Watcher
 from advisor.domain.clock import MINUTE, Clock, floor_time
+from advisor.domain.errors import AdvisorError
 from advisor.domain.proposal import IN_FORCE
 from advisor.planning.refresh import ChildPlanner
 from advisor.policy.schema import Policy
@@ -38,12 +43,14 @@ class Daemon:
         self.database = database
         self.clock = clock
         self.troubles = Troubles()
+        self.pulses = Pulses()
         self.slack: SlackService | None = None
         self._file = PolicyFile(policy_path)
         self._watcher: Watcher | None = None
         self._planner = ChildPlanner()
         self._signals = 0  # a plain count, since a signal handler must not take a lock
         self._has_read_quotas = threading.Event()
+        self._has_cycled = False
 
     @property
     def policy(self) -> Policy:
@@ -53,14 +60,16 @@ class Daemon:
     def readings(self) -> Readings | None:
         return self._watcher.readings if self._watcher else None
 
-    def run(self) -> None:
+    def run(self, listen: Address | None = None) -> None:
         """Until SIGTERM or SIGINT. A second one skips the closing of windows."""
-        with daemon_lock(self.database), closing(Store.open(self.database, create=True)) as store:
+        with daemon_lock(self.database), closing(Store.open(self.database, create=True)) as store, ExitStack() as stack:
             store.belong_to(self.policy.cluster.name)
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, self._on_signal)
             signal.signal(signal.SIGHUP, lambda *_: self._file.ask_for_reload())
-            log.info("Watching %s in %s mode.", self.policy.cluster.name, self.policy.mode)
+            report = f" The report is at {stack.enter_context(serving(listen, self._routes()))}" if listen else ""
+            log.info("Watching %s in %s mode.%s", self.policy.cluster.name, self.policy.mode, report)
+            self.pulses.note("main")
             watcher = threading.Thread(target=self._watch, name="watcher", daemon=True)
             watcher.start()
             while not self._is_stopping():
@@ -72,6 +81,33 @@ class Daemon:
             if trouble := self.troubles.current().get("shutdown"):
                 log.error("Windows that are open stay open until the next start. %s", trouble)
             log.info("Stopped.")
+
+    def _routes(self) -> Routes:
+        page = Page(self.database)
+        return {
+            "/": lambda: Answer(page.html(self.policy, self.clock.now()), "text/html; charset=utf-8"),
+            "/healthz": self._health,
+            "/readyz": self._readiness,
+            "/metrics": self._metrics,
+        }
+
+    def _health(self) -> Answer:
+        if not self._is_stopping():  # closing windows takes as long as it takes
+            self.pulses.check()
+        return Answer.saying("Alive.")
+
+    def _readiness(self) -> Answer:
+        if self._is_stopping() or not self._has_cycled:
+            raise AdvisorError("Stopping." if self._is_stopping() else "The first cycle has not ended yet.")
+        return Answer.saying("Ready.")
+
+    def _metrics(self) -> Answer:
+        connected = slack.connected if (slack := self.slack) else None
+        with closing(Store.open(self.database)) as store:
+            scrape = metrics.Scrape(
+                store, self.policy, self.readings, self.troubles.current(), connected, self.clock.now()
+            )
+            return Answer(scrape.text(), metrics.CONTENT_TYPE)
 
     def _on_signal(self, *_: object) -> None:
         self._signals += 1
@@ -99,12 +135,14 @@ class Daemon:
                         executor.tick(self.policy, self.readings)
                     self._file.follow(store, self.troubles, self.clock.now())
                 self._has_read_quotas.set()
+                self.pulses.note("main")
                 self.troubles.set("slack", self.slack.trouble if self.slack else None)
                 time.sleep(_TICK_SECONDS)
 
     def _watch(self) -> None:
         self._has_read_quotas.wait()
         while not self._is_stopping():
+            self.pulses.note("cycle")
             with self.troubles.caught("cycle"), closing(Store.open(self.database)) as store:
                 self._cycle(store)
             if trouble := self.troubles.current().get("cycle"):
@@ -124,6 +162,7 @@ class Daemon:
             self.troubles.set("cycle", None)
             last = None
             while not self._is_stopping() and self.policy is policy:
+                self.pulses.note("cycle")
                 due = floor_time(self.clock.now(), interval), store.plans.made_at()
                 if due == last:
                     time.sleep(_TICK_SECONDS)
@@ -132,6 +171,7 @@ class Daemon:
                 extras.measure(collector)
                 watcher.cycle(policy, stopping=partial(self._is_past, due[0] + interval))
                 beat(store, policy, self.readings, self.troubles, self.clock.now())
+                self._has_cycled = True
                 extras.copy_journal()
 
     def _is_past(self, moment: datetime) -> bool:
