@@ -8,6 +8,7 @@ from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
+from urllib3.exceptions import ProtocolError
 from urllib3.util import Retry
 
 from advisor.domain.clock import SECOND
@@ -135,6 +136,8 @@ class JsonClient:
             return "the address, a header or a credential holds a character that HTTP does not allow"
         while cause := failure.__cause__ or failure.__context__:
             failure = cause
+        if isinstance(failure, ProtocolError):
+            return "the connection was closed early"
         if isinstance(failure, TimeoutError):
             return f"it timed out after {format_duration(self._timeout)}"
         return str(getattr(failure, "strerror", None) or failure).rstrip(".")

@@ -138,7 +138,7 @@ class Metrics:
         now = floor_time(self.clock.now(), MINUTE)
         if self.traffic is None or start >= now:
             return
-        history = self.traffic(start, min(end, now), MINUTE)
+        history = self.traffic(start, min(end, now), MINUTE).between(start, min(end, now))
         ages = (now - start) // MINUTE - np.arange((end - start) // MINUTE)
         arrived = np.where(ages > LATENCY // MINUTE, 1, 0.5)
         first = (history.start - start) // MINUTE
