@@ -26,7 +26,7 @@ class Growth:
     per_day: float
     slowest: float  # `slowest` and `fastest` bound `per_day`
     fastest: float
-    midway: float  # the level in the middle of the history
+    days: int  # of history behind it
 
     def days_until(self, limit: float) -> tuple[float, float, float]:
         """The earliest, expected and latest number of days. Infinity is never.
@@ -35,9 +35,13 @@ class Growth:
         """
         if limit <= self.level:
             return 0, 0, 0
-        room = limit - self.level
-        earliest = log(limit / self.level) * self.midway / self.fastest
-        return earliest, room / self.per_day, room / self.slowest if self.slowest > 0 else inf
+        # The line is surest in the middle of the history, so the slower and faster lines turn about that point.
+        half = self.days / 2
+        midway = self.level - self.per_day * half
+        compounding = self.fastest / max(midway, self.level / 2)
+        earliest = max(log(limit / (midway + self.fastest * half)) / compounding, 0)
+        latest = (limit - midway) / self.slowest - half if self.slowest > 0 else inf
+        return earliest, (limit - self.level) / self.per_day, latest
 
 
 def growing(peaks: Floats, limits: Numbers, within_days: float) -> dict[int, Growth]:
@@ -92,7 +96,7 @@ def _fit(daily: Floats, pace: float) -> Growth | None:
     if per_day <= LEAST_ERRORS * doubt * fit.bse[0] or _loss_of_best_step(peaks, weekdays, share) < 0.7 * fit.ssr:
         return None
     margin = doubt * (per_day - float(fit.conf_int(1 - CONFIDENCE)[0, 0]))
-    return Growth(level, per_day, per_day - margin, per_day + margin, max(level - per_day * len(daily) / 2, level / 2))
+    return Growth(level, per_day, per_day - margin, per_day + margin, len(daily))
 
 
 def _loss_of_best_step(peaks: Numbers, weekdays: Numbers, share: Numbers) -> float:

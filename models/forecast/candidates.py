@@ -74,7 +74,7 @@ def _trends(past: Floats, weekend: Flags, hours: int) -> Iterator[Floats]:
     """For steady growth: a typical week, on a slope that the gains from week to week give."""
     slope = np.nan_to_num(median(past[:, WEEK:] - past[:, :-WEEK]))[:, None] / WEEK
     level = np.subtract(past, slope * np.arange(-WINDOW, 0, dtype=np.float32), dtype=np.float32)
-    rise: Floats = slope * np.arange(hours, dtype=np.float32)
+    rise = np.multiply(slope, np.arange(hours), dtype=np.float32)
     yield _repeated(_around(by_kind_of_day(level, weekend, LEVELS[:1])[0], level[:, -2 * WEEK :]), hours) + rise
     week = _median_week(level)
     # Four weeks lie closer to their own median than a fifth will.

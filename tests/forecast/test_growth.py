@@ -18,7 +18,7 @@ def test_a_tenant_outgrows_its_tier_on_the_day_that_its_line_reaches_it():
     peaks = noisy(np.array([GROWING, STEADY, GROWING, GROWING]), 0.02)
     found = crossings(peaks, START, np.array([300, 160, 3000, np.inf]))
     assert list(found) == [0]
-    due = START + timedelta(weeks=10)
+    due = START + timedelta(weeks=9.7)  # noise lifts each day's peak by about 1.5%
     assert found[0].earliest < due < found[0].latest
     assert abs(found[0].expected - due) < timedelta(days=7)
     finding = outgrowing("checkout", Resource.INGRESS, "silver", found[0], UTC)
