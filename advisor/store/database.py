@@ -83,16 +83,7 @@ class Store:
         self.connection.close()
 
     def _prepare(self) -> None:
-        application, version, tables = self.connection.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if tables and application != APPLICATION_ID:
-            raise InputError(f"{self.path} is some other program's database. It was left as it is.")
-        if version > FORMAT_VERSION:
-            raise AdvisorError(
-                f"{self.path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
-                "Upgrade quota-advisor. The database was left as it is."
-            )
+        version = readable_format(self.connection, self.path)
         self.connection.execute("PRAGMA synchronous = FULL")  # an intent must outlive a power cut
         self.connection.execute("PRAGMA journal_size_limit = 67108864")
         if version < FORMAT_VERSION:
@@ -102,3 +93,18 @@ class Store:
             self.connection.execute("PRAGMA journal_mode = WAL")
             with self.transaction():
                 migrate(self.connection)
+
+
+def readable_format(connection: sqlite3.Connection, path: Path) -> int:
+    """The format's version, which is 0 for an empty file. Raises if this release must not touch it."""
+    application, version, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if tables and application != APPLICATION_ID:
+        raise InputError(f"{path} is some other program's database. It was left as it is.")
+    if version > FORMAT_VERSION:
+        raise AdvisorError(
+            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade quota-advisor. The database was left as it is."
+        )
+    return int(version)
