@@ -35,7 +35,7 @@ def draft(
         created=now,
         expires=now + policy.guardrails.proposal_expiry,
         current=current,
-        spread=in_force.spread(tenant),
+        spread=in_force.spread(tenant, 1 if origin is Origin.THROTTLING else target.spare_brokers),
         terms=policy.fingerprint_for(tenant, name, target.tier),
         is_cut=cuts,
         name=name,

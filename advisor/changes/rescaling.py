@@ -31,7 +31,11 @@ def raise_for_skew(store: Store, recent: History, now: datetime) -> None:
         for proposal in proposals:
             row, old = recent.rows[proposal.tenant], proposal.spread[direction]
             is_telling = shares[row] and rates[row] >= _TELLING * proposal.target.quota.limit(direction)
-            if is_telling and (new := allowance(health.brokers, shares[row])) > old and moved(old, new):
+            if (
+                is_telling
+                and (new := allowance(health.brokers, shares[row], proposal.spread.spare)) > old
+                and moved(old, new)
+            ):
                 wider.setdefault(proposal.id, {})[direction] = new
     if wider:
         with store.transaction():
@@ -46,7 +50,7 @@ def lower_when_stable(store: Store, policy: Policy, now: datetime) -> None:
         in_force = InForce(store, policy)
         for proposal in store.proposals.open([State.APPLIED, State.VERIFIED]):
             if now - (proposal.rescaled_at or proposal.applied_at or now) >= DAY and is_covered(proposal, policy):
-                spread = narrowed(proposal.spread, in_force.spread(proposal.tenant))
+                spread = narrowed(proposal.spread, in_force.spread(proposal.tenant, proposal.spread.spare))
                 if spread != proposal.spread:
                     _rescale(Ledger(store, now), proposal, spread)
 

@@ -114,13 +114,14 @@ class Spread:
     ingress: float = 1.0
     egress: float = 1.0
     least: float = 0.0  # no raw byte rate goes below this
+    spare: int = 1  # brokers that it leaves room to lose
 
     @classmethod
-    def across(cls, brokers: int, shares: Quota, largest_message: float = 0.0) -> "Spread":
+    def across(cls, brokers: int, shares: Quota, largest_message: float = 0.0, spare: int = 1) -> "Spread":
         """From the tenant's share on its busiest broker. None means all of it."""
-        ingress, egress = (allowance(brokers, shares[direction] or 1.0) for direction in DIRECTIONS)
+        ingress, egress = (allowance(brokers, shares[direction] or 1.0, spare) for direction in DIRECTIONS)
         # A fetch is capped at ten times the quota, so a smaller quota could never deliver the largest message.
-        return cls(ingress, egress, largest_message / 10)
+        return cls(ingress, egress, largest_message / 10, spare)
 
     def __getitem__(self, resource: Resource) -> float:
         return 1.0 if resource is Resource.REQUEST else float(getattr(self, resource))
@@ -136,9 +137,10 @@ class Spread:
         return None if rate is None else float(round(max(rate * factor, LEAST_RATE * factor, self.least)))
 
 
-def allowance(brokers: int, share: float) -> float:
-    """The part of its rate that each broker allows a tenant with this share, with room to lose one broker.
+def allowance(brokers: int, share: float, spare: int) -> float:
+    """The part of its rate that each broker allows a tenant with this share, with room to lose `spare` brokers.
 
-    On three brokers, an even tenant gets 1/3 * 3/2 = half its rate on each; one on a single broker gets all.
+    On three brokers with one spare, an even tenant gets 1/3 * 3/2 = half its rate on each; one on a single broker
+    gets all.
     """
-    return 1.0 if brokers < 2 else round(min(1.0, max(share * brokers, 1) / (brokers - 1)), 4)
+    return round(min(1.0, max(share * brokers, 1) / (brokers - spare)), 4) if brokers > spare else 1.0

@@ -20,6 +20,11 @@ class Target:
     def sets(self) -> tuple[Resource, ...]:
         return tuple(resource for resource in RESOURCES if resource not in self.keep)
 
+    @property
+    def spare_brokers(self) -> int:
+        """A tier has room to lose a broker. A cap is sized to what the cluster has free, so it must bind as shown."""
+        return 1 if self.tier else 0
+
     def at(self, moment: datetime, zone: tzinfo) -> Quota:
         return next((window.quota for window in self.windows if window.span.covers(moment, zone)), self.quota)
 

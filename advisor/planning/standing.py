@@ -26,11 +26,12 @@ class InForce:
             tenant: layered(original_of(stack), self.lasting(tenant)) for tenant, stack in self.layers.items()
         }
 
-    def spread(self, tenant: str) -> Spread:
+    def spread(self, tenant: str, spare: int = 1) -> Spread:
         """How this tenant's rates convert to raw ones."""
         if not self._per_broker:
             return Spread()
-        return Spread.across(self.health.brokers, self._shares.get(tenant, NO_QUOTA), self.health.largest_message)
+        shares = self._shares.get(tenant, NO_QUOTA)
+        return Spread.across(self.health.brokers, shares, self.health.largest_message, spare)
 
     def lasting(self, tenant: str) -> list[Proposal]:
         return [p for p in self.layers.get(tenant, ()) if p.state in IN_FORCE and not p.is_temporary]

@@ -17,7 +17,7 @@ from advisor.domain.proposal import Origin, State
 from advisor.domain.quota import Resource
 from advisor.planning.standing import InForce
 from advisor.planning.subject import FileSubject
-from advisor.reports.digest import Digest, Section, build_digest, remember_plan
+from advisor.reports.digest import Digest, Section, build_digest
 from advisor.reports.digest.content import one_line
 from advisor.reports.digest.formats import as_json, as_markdown
 from tests.support.reports import AWKWARD_NAMES, END, NO_CAPACITY, POLICY, renamed, simulated
@@ -137,7 +137,7 @@ def test_the_plan_of_a_week_ago_is_remembered(daemon):
     loose = [Finding(FindingKind.OVERSIZED, f"{name} is loose.", name) for name in ("search", "checkout")]
     for days_ago in range(20, -1, -1):
         accuracy = Accuracy(0.8, 0.9 - days_ago / 100)
-        remember_plan(daemon.store, replace(plan, end=END - days_ago * DAY, accuracy=accuracy, findings=(loose[0],)))
+        daemon.store.plans.save(replace(plan, end=END - days_ago * DAY, accuracy=accuracy, findings=(loose[0],)))
     change_plan(daemon, accuracy=Accuracy(0.8, 0.95), findings=tuple(loose))
     digest = build_digest(daemon, POLICY)
     assert parts(digest)["forecast"].lines == (

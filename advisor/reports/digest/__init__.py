@@ -2,6 +2,5 @@
 
 from advisor.reports.digest.compose import build_digest
 from advisor.reports.digest.content import Digest, Section
-from advisor.reports.digest.week import remember_plan
 
-__all__ = ["Digest", "Section", "build_digest", "remember_plan"]
+__all__ = ["Digest", "Section", "build_digest"]

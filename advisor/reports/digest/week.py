@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, reduce
 from operator import or_
 
-from advisor.domain.clock import DAY, EPOCH, MINUTE, WEEK
+from advisor.domain.clock import DAY, MINUTE, WEEK
 from advisor.domain.errors import InputError
 from advisor.domain.journal import Entry, Happening, Pause
 from advisor.domain.plan import Episode, Finding, FindingKind, Plan
@@ -18,11 +18,9 @@ from advisor.planning.subject import FileSubject, Subject
 from advisor.policy.schema import Policy
 from advisor.reports.phrases import in_week, label
 from advisor.store.database import Store
-from advisor.store.facts import PAUSE, Fact
+from advisor.store.facts import PAUSE
 
-_DAYS_KEPT = 10
 _TENANTS_AT_ONCE = 2500
-_COMPARED = (FindingKind.OUTGROWING, FindingKind.OVERSIZED, FindingKind.STORM)
 
 
 @dataclass(frozen=True)
@@ -116,23 +114,13 @@ def gather(subject: Subject, policy: Policy, owner: str | None, progress: Progre
     )
 
 
-def remember_plan(store: Store, plan: Plan) -> None:
-    """Keeps what next week's digest compares with. Call it with each new plan; the day's last one stays."""
-    findings = tuple(replace(f, summary="", evidence=()) for f in plan.findings if f.kind in _COMPARED)
-    store.facts.set(_plan_of(plan.end), replace(plan, advice={}, episodes=(), default=None, findings=findings))
-
-
-def _plan_of(moment: datetime) -> Fact[Plan]:
-    return Fact(f"plan of day {(moment - EPOCH).days % _DAYS_KEPT}", Plan)
-
-
 def _earlier_plan(subject: Subject, policy: Policy, plan: Plan) -> Plan | None:
     then = plan.end - WEEK
     if isinstance(subject, FileSubject):
         before = subject.whole.between(subject.whole.start, then)
         return compute_plan(FileSubject(before), policy) if before.end - before.start >= WEEK else None
     assert subject.store is not None
-    kept = (subject.store.facts.get(_plan_of(then + days * DAY)) for days in (0, -1, 1))
+    kept = (subject.store.plans.outline_on(then + days * DAY) for days in (0, -1, 1))
     return next((earlier for earlier in kept if earlier and abs(earlier.end - then) < 2 * DAY), None)
 
 

@@ -30,7 +30,7 @@ def patch_of_plan(subject: "Subject", policy: Policy, progress: Progress = unwat
     plan = _plan_without_windows(subject, policy, progress)
     in_force = InForce(subject.store, policy) if subject.store else None
     live = in_force.raw if in_force else {}
-    spread = in_force.spread if in_force else lambda tenant: Spread()
+    spread = in_force.spread if in_force else lambda tenant, spare: Spread()
     edits: dict[str, Edit] = {}
     left_out = {}
     for advice in [*plan.advice.values(), *filter(None, [plan.default])]:
@@ -40,7 +40,11 @@ def patch_of_plan(subject: "Subject", policy: Policy, progress: Progress = unwat
         elif not target.sets:
             left_out[tenant] = advice.summary
         else:
-            raw = spread(tenant).to_raw(target.quota).keeping(target.keep, live.get(tenant, NO_QUOTA))
+            raw = (
+                spread(tenant, target.spare_brokers)
+                .to_raw(target.quota)
+                .keeping(target.keep, live.get(tenant, NO_QUOTA))
+            )
             reasons = (f"{target}. {advice.summary}", *_cautions(target, advice, policy))
             edits[tenant] = Edit(tenant, advice.name, raw, target.sets, reasons)
     if DEFAULT_TENANT in edits and (squeezed := _squeezed(plan, live, edits, spread)):
@@ -66,14 +70,14 @@ def _plan_without_windows(subject: "Subject", policy: Policy, progress: Progress
 
 
 def _squeezed(
-    plan: Plan, live: Mapping[str, Quota], edits: Mapping[str, Edit], spread: Callable[[str], Spread]
+    plan: Plan, live: Mapping[str, Quota], edits: Mapping[str, Edit], spread: Callable[[str, int], Spread]
 ) -> list[str]:
     """The tenants that would inherit a lower quota, and one under their peak."""
     after = {**live, **{tenant: edit.raw for tenant, edit in edits.items()}}
 
     def is_squeezed(tenant: str, peak: Quota) -> bool:
         own, old, new = after.get(tenant, NO_QUOTA), effective(live, tenant), effective(after, tenant)
-        needed = {direction: (peak[direction] or 0) * spread(tenant)[direction] for direction in DIRECTIONS}
+        needed = {direction: (peak[direction] or 0) * spread(tenant, 1)[direction] for direction in DIRECTIONS}
         return any(own[d] is None and new.limit(d) < min(old.limit(d), needed[d]) for d in DIRECTIONS)
 
     return [tenant for tenant, advice in plan.advice.items() if is_squeezed(tenant, advice.peak)]
