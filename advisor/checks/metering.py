@@ -15,12 +15,11 @@ from typing import Literal
 
 from advisor.clusters.kafka.cluster import KEYS
 from advisor.domain.diagnosis import Diagnosis
-from advisor.domain.platform import VERY_LARGE_RATE
+from advisor.domain.platform import NEVER_REACHED
 from advisor.domain.quota import DIRECTIONS, RESOURCES, Quota, Resource
 from advisor.domain.tenant import Default, Entity
 
 _SUBJECT = "per-user metrics"
-_NEVER_REACHED = Quota(VERY_LARGE_RATE, VERY_LARGE_RATE, 1_000_000)
 _STRIMZI_KEYS = dict(zip(RESOURCES, ("producerByteRate", "consumerByteRate", "requestPercentage"), strict=True))
 
 Measured = Literal["nobody", "every user", "some users", "client ids"]
@@ -61,7 +60,7 @@ def _measured(quotas: Mapping[str, Quota], resource: Resource) -> Measured:
 
 
 def _default_quota(resources: Sequence[Resource], kafka_configs: str) -> str:
-    amounts = {resource: int(_NEVER_REACHED.limit(resource)) for resource in resources}
+    amounts = {resource: int(NEVER_REACHED.limit(resource)) for resource in resources}
     settings = ",".join(f"{KEYS[resource]}={amount}" for resource, amount in amounts.items())
     declared = {"type": "kafka"} | {_STRIMZI_KEYS[resource]: amount for resource, amount in amounts.items()}
     patch = json.dumps({"spec": {"kafka": {"quotas": declared}}}, separators=(",", ":"))

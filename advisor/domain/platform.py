@@ -36,6 +36,7 @@ CONFLUENT_CLOUD = Platform(
 )
 # Stands for "unlimited" where a number is required.
 VERY_LARGE_RATE = 1e12
+NEVER_REACHED = Quota(VERY_LARGE_RATE, VERY_LARGE_RATE, 1_000_000)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from advisor.domain.plan import Standing
-from advisor.domain.platform import VERY_LARGE_RATE, Health
+from advisor.domain.platform import NEVER_REACHED, Health
 from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Proposal, by_tenant, layered, original_of
 from advisor.domain.quota import NO_QUOTA, Quota, Spread, effective
 from advisor.domain.tenant import DEFAULT_TENANT
@@ -54,7 +54,7 @@ class InForce:
         bound = effective(raw, tenant)
         stack = self.layers.get(tenant)
         quota = (stack[-1].spread if stack else self.spread(tenant)).from_raw(bound)
-        return Quota.build(lambda resource: quota[resource] if bound.limit(resource) < VERY_LARGE_RATE else None)
+        return Quota.build(lambda r: quota[r] if bound.limit(r) < NEVER_REACHED.limit(r) else None)
 
 
 def read_standing(store: Store, policy: Policy) -> Standing:
