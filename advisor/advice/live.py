@@ -1,13 +1,13 @@
 """The fast path: what the last few minutes call for, judged against the latest plan."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from advisor.advice.capacity import at_limit
-from advisor.domain.history import History
+from advisor.advice.capacity import at_limit, signs_of_strain
+from advisor.domain.history import History, Signal
 from advisor.domain.plan import Plan, Role
 from advisor.domain.quota import DIRECTIONS, LEAST_RATE, RESOURCES, Quota, Resource
 from advisor.domain.target import Target
@@ -19,6 +19,7 @@ PERSISTS = 2  # intervals; one bad reading is no episode
 _CLEAR = 0.25  # of the total: the least that surges must add up to before anyone is blamed
 _ALONGSIDE = 1 / 3  # of the largest surge: a smaller one would have fitted
 _LEAST_REQUEST_TIME = 10.0
+_LOAD_THAT_QUEUES = 0.5
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,16 @@ class LiveView:
             cap = max(_rounded(left * sent[row] / theirs), _rounded(self.baseline.usual[resource][row]), least)
             if cap < 0.9 * sent[row]:
                 yield Offender(self.recent.tenants[row], resource, float(sent[row]), float(sent[row] / total), cap)
+
+
+def lasting_strain(recent: History, policy: Policy, earlier: Mapping[str, Numbers]) -> tuple[str, ...]:
+    """A broker's percentile of queue time stays up for minutes after a flood, so it counts only while that is busy."""
+    signals = dict(recent.signals)
+    if Signal.QUEUE_MS in signals and Signal.LOAD in signals:
+        is_calm = signals[Signal.LOAD] < _LOAD_THAT_QUEUES
+        signals[Signal.QUEUE_MS] = np.where(is_calm, np.float32(np.nan), signals[Signal.QUEUE_MS])
+    signs = signs_of_strain(replace(recent, signals=signals), policy, earlier)
+    return tuple(sign for sign, steps in signs.items() if persists(steps))
 
 
 def persists(flags: Flags) -> bool:

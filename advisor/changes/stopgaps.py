@@ -102,7 +102,8 @@ class Stopgaps:
             return False
         # Data from before the last write settled says nothing of the quota now in force.
         last = self._store.quotas.last_write(tenant)
-        settling = policy.cluster.platform.settles_in if not policy.cluster.platform.cuts_in_steps else recent.step
+        platform = policy.cluster.platform
+        settling = max(recent.step, policy.guardrails.step_interval) if platform.cuts_in_steps else platform.settles_in
         if last and not (last.done and last.at + settling <= recent.end - recent.step):
             return False
         return not any(

@@ -6,8 +6,8 @@ from datetime import datetime
 
 import numpy as np
 
-from advisor.advice.capacity import flagged, signs_of_strain
-from advisor.advice.live import Baseline, LiveView, persists
+from advisor.advice.capacity import flagged
+from advisor.advice.live import Baseline, LiveView, lasting_strain
 from advisor.advice.readings import Readings
 from advisor.changes.conditions import note_recovery, read_conditions
 from advisor.changes.ledger import Ledger
@@ -95,10 +95,10 @@ class Watcher:
     def _view(self, recent: History, policy: Policy, plan: Plan) -> LiveView:
         if self._baseline is None or self._baseline.plan is not plan or self._baseline.tenants != recent.tenants:
             self._baseline = Baseline.of(plan, recent.tenants)
-        signs = signs_of_strain(recent, policy, {name: np.array(seen) for name, seen in self._delays.items()})
+        signs = lasting_strain(recent, policy, {name: np.array(seen) for name, seen in self._delays.items()})
         for name, seen in self._delays.items():
             seen.extend(recent.signals.get(name, ())[-1:])
-        return LiveView(recent, self._baseline, tuple(sign for sign, steps in signs.items() if persists(steps)))
+        return LiveView(recent, self._baseline, signs)
 
     def _follow_episode(self, view: LiveView, offenders: list[str], recovering: bool, now: datetime) -> None:
         since, ledger = self._store.facts.get(EPISODE_SINCE), Ledger(self._store, now)
