@@ -123,6 +123,10 @@ class Writer:
             for write in writes:
                 if write.tenant in outcome.refused:
                     self._give_up(ledger, write, outcome.refused[write.tenant])
+                    if is_half_moved(found.get(write.tenant, NO_QUOTA), write.before, write.after):
+                        # The move began before a restart, so only we know where to put the tenant back.
+                        self._store.quotas.see(write.tenant, NO_QUOTA)
+                        intents = replace(intents, live=intents.live | {write.tenant: NO_QUOTA})
                 elif found.get(write.tenant, NO_QUOTA) == write.after:
                     confirm(ledger, write)
                     outcome.written.append(write)

@@ -160,7 +160,6 @@ def test_a_refused_move_fails_with_the_member_back_in_place(rig, cloud, shared, 
 
 
 @pytest.mark.faults
-@pytest.mark.xfail(strict=True, reason="the writer takes a refused half-move for one that never began")
 def test_a_move_that_is_refused_after_a_restart_puts_the_member_back(rig, cloud, shared):
     number = rig.ask_for("sa-search", "silver")
     cloud.fail("POST", DROP, "client-quotas")
