@@ -23,21 +23,25 @@ def finish(
     stopping: Callable[[], bool] = bool,
 ) -> None:
     """Returns once all that is left waits for something other than time. The caller holds the lock."""
+    has_warned = False
     while not stopping():
         executor.check_health()
-        outcome = executor.run(policy, _look(collector, policy, clock), holder)
+        readings, failure = _look(collector, policy, clock)
+        outcome = executor.run(policy, readings, holder)
         report(outcome)
         if outcome.again_at is None:
             return
+        if failure and not has_warned:
+            log.warning("With no fresh reading, a cut takes more steps. %s", failure)
+            has_warned = True
         while not stopping() and (left := outcome.again_at - clock.now()).total_seconds() > 0:
             clock.sleep(min(left, SECOND))
 
 
-def _look(collector: Collector | None, policy: Policy, clock: Clock) -> Readings | None:
+def _look(collector: Collector | None, policy: Policy, clock: Clock) -> tuple[Readings | None, SourceError | None]:
     if collector is None or policy.history is None:
-        return None
+        return None, None
     try:
-        return Readings(collector.look(clock.now(), policy.history.interval), clock.now())
+        return Readings(collector.look(clock.now(), policy.history.interval), clock.now()), None
     except SourceError as error:
-        log.warning("With no fresh reading, a cut takes more steps. %s", error)
-        return None
+        return None, error
