@@ -27,9 +27,8 @@ def carry_out(store: Store, policy_path: Path, decided: Sequence[Proposal]) -> N
             try:
                 _write(store, policy_path)
             except AdvisorError as error:
-                raise type(error)(
-                    f"{error}\nThe decision is recorded; `apply` or the daemon will carry it out."
-                ) from None
+                error.args = (f"{error}\nThe decision is recorded; `apply` or the daemon will carry it out.",)
+                raise
     outcomes = [store.proposals.get(proposal.id) for proposal in decided]
     for proposal in outcomes:
         say(_outcome(proposal, has_daemon=not is_ours))
