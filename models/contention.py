@@ -8,6 +8,7 @@ from models.series import Flags, Indices, Numbers, Ranked, blocks, stretches, ze
 
 USUAL_ROOM = 1.25  # over the level that a tenant passes a tenth of the time
 MATERIAL = 0.15  # of the total: a smaller surge only tips over a cluster that was already too small
+HABIT = 3  # episodes
 _GLARING = 0.3  # of the total: needed where there is another explanation
 _ALONGSIDE = 1 / 3  # of the largest surge: a smaller one would have fitted
 
@@ -83,7 +84,7 @@ def find_crowds(
         return crowds
     # In a cluster that is mostly full with nobody to blame, someone is bound to be having a busy day.
     times = np.bincount(np.concatenate([crowd.offenders for crowd in crowds]), minlength=len(served))
-    keeps_running = (times >= 3) & (np.fmax.reduce(served[:, full], axis=1, initial=0) > 4 * usual)
+    keeps_running = (times >= HABIT) & (np.fmax.reduce(served[:, full], axis=1, initial=0) > 4 * usual)
     return scan(np.where(keeps_running, MATERIAL, _GLARING))
 
 

@@ -8,6 +8,7 @@ from advisor.advice.capacity import flagged
 from advisor.advice.profiles import Profile, Survey
 from advisor.domain.clock import DAY, HOUR
 from advisor.domain.history import History, Signal
+from advisor.domain.quota import Resource
 from advisor.domain.units import format_duration
 from models.series import Flags
 
@@ -39,6 +40,7 @@ def tenant_doubts(found: Survey, profile: Profile) -> dict[int, str]:
     long_hours = np.isfinite(profile.hourly).sum(axis=1)
     coverage = hours / (known.shape[1] - known.argmax(axis=1))
     silence = known[:, ::-1].argmax(axis=1)
+    requests = found.profiles.get(Resource.REQUEST)
     doubts = {}
     for row in np.flatnonzero(hours).tolist():
         if (length := int(long_hours[row]) * HOUR) < least:
@@ -47,4 +49,6 @@ def tenant_doubts(found: Survey, profile: Profile) -> dict[int, str]:
             doubts[row] = f"nothing has been heard of it for {format_duration(quiet)}"
         elif coverage[row] < _LEAST_COVERAGE:
             doubts[row] = f"{1 - coverage[row]:.0%} of its hours are missing"
+        elif requests and requests is not profile and np.isfinite(requests.held_at[row]):
+            doubts[row] = "its quota of request time holds it back, so its bytes understate its demand"
     return doubts

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from advisor.advice.profiles import Survey
 from advisor.advice.wording import some_of
-from advisor.domain.plan import Advice, Reason, Role
+from advisor.domain.plan import Advice, Role
 from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota
 from advisor.domain.target import Target
 from advisor.domain.tenant import DEFAULT_TENANT
@@ -17,8 +17,7 @@ def advise_default(found: Survey, advice: Mapping[str, Advice], no_cut: str | No
     current = found.standing.quotas.get(DEFAULT_TENANT, NO_QUOTA)
 
     def result(target: Target, summary: str, risk: str = "") -> Advice:
-        reasons = (Reason("tier", summary),)
-        return Advice(target, Role.SERVICE, summary, current=current, no_cut=no_cut, risk=risk, reasons=reasons)
+        return Advice(target, Role.SERVICE, summary, current=current, no_cut=no_cut, risk=risk)
 
     unchanged = Target(DEFAULT_TENANT, current, keep=RESOURCES)
     if policy.default_tier is None:
@@ -55,4 +54,5 @@ def _suggestion(found: Survey, advice: Mapping[str, Advice], current: Quota) -> 
 
 
 def _fits(advice: Advice, tier: Quota, headroom: float) -> bool:
-    return all(headroom * (advice.peak[resource] or 0) <= tier.limit(resource) for resource in RESOURCES)
+    room = 1 if advice.role is Role.JOB else headroom
+    return all(room * (advice.peak[resource] or 0) <= tier.limit(resource) for resource in RESOURCES)

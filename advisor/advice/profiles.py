@@ -1,6 +1,6 @@
 """What history shows of each tenant: its ordinary peak, its one-offs, and whether it is a job."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, tzinfo
 from functools import cached_property
@@ -15,7 +15,7 @@ from advisor.domain.plan import Standing
 from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, Resource
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import TenantRule
-from models.contention import Crowd
+from models.contention import HABIT, Crowd
 from models.jobs import DAY_MINUTES, Job, Rhythm, recognise
 from models.peaks import daily_peaks, month_end_peaks, ordinary_peaks
 from models.series import Flags, Indices, Numbers, row_means, zeroed
@@ -177,15 +177,15 @@ def _profile(found: Survey, demand: Demand, earlier: Floats | None) -> Profile:
 
 
 def _offences(crowds: list[Crowd], step: timedelta) -> dict[int, list[Crowd]]:
+    """By row. A blip is no offence, and nor is a busy day beside a tenant that fills the cluster by habit."""
+    times = Counter(row for crowd in crowds for row in crowd.offenders.tolist())
     offences = defaultdict(list)
     for crowd in crowds:
         for row in crowd.offenders.tolist():
-            offences[row].append(crowd)
-    return {
-        row: own
-        for row, own in offences.items()
-        if sum(crowd.end - crowd.start for crowd in own) * step >= LEAST_OFFENCE
-    }
+            if times[row] >= HABIT or times[int(crowd.offenders[crowd.excess.argmax()])] < 3 * HABIT:
+                offences[row].append(crowd)
+    lengths = {row: sum(crowd.end - crowd.start for crowd in own) * step for row, own in offences.items()}
+    return {row: own for row, own in offences.items() if lengths[row] >= LEAST_OFFENCE}
 
 
 def _held_at(history: History, served: Numbers, throttled: Flags) -> Numbers:

@@ -83,7 +83,7 @@ def _remedy(cap: Cap, runs: Runs, due: int) -> str:
     seconds = 60 * max((due - job.start) % DAY_MINUTES - int(job.drifts.max(initial=0)), 1)
     missing = largest / seconds - job.volume / (60 * runs.usual)
     options = [] if start is None else [f"start it by {format_time_of_day(start)}"]
-    if missing > 0 and largest / seconds <= job.speed:
+    if missing > 0 and cap.rates.max() < job.speed:  # otherwise the job's own speed is the limit
         options.append(f"add {runs.resource.show(missing)} of {runs.resource} capacity")
     return f"To meet the deadline, {', or '.join(options)}." if options else "Move the deadline, or shrink the job."
 

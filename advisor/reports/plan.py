@@ -47,7 +47,8 @@ def tell(finding: Finding, plan: Plan) -> str:
         return finding.summary
     resource, target = finding.direction, advice.target
     if resource is None or resource in target.keep or advice.replay is None:
-        limits = (reason.text for reason in advice.reasons if reason.stage == "limits")
+        subject = "request time" if resource is Resource.REQUEST else resource
+        limits = (reason.text for reason in advice.reasons if reason.text.startswith(f"Its {subject} is left alone"))
         return f"{finding.summary} {next(limits, '')}".strip()
     rate = resource.show(target.quota[resource])
     if target.quota[resource] == advice.current[resource]:
