@@ -73,7 +73,7 @@ class _Server(ThreadingTCPServer):
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         self.routes = routes
         super().__init__(address, _Handler)
-        self.is_private = ip_address(self.server_address[0]).is_loopback
+        self.is_private = ip_address(self.socket.getsockname()[0]).is_loopback
 
 
 class _Handler(BaseHTTPRequestHandler):

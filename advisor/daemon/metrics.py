@@ -30,7 +30,7 @@ _WRITES = (Happening.WRITTEN, Happening.NOT_WRITTEN)
 Samples = Iterable[tuple[Mapping[str, str], float]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scrape:
     store: Store
     policy: Policy
