@@ -83,7 +83,7 @@ def auto_hold(
         return hold
     if is_relief(proposal):
         return None
-    if proposal.origin is Origin.PLAN and last_changed and now - last_changed < limits.cooldown:
+    if proposal.origin is Origin.PLAN and last_changed and abs(now - last_changed) < limits.cooldown:
         return f"This tenant was changed less than {format_duration(limits.cooldown)} ago (cooldown)."
     if used >= limits.max_changes_per_hour:
         return f"This hour's {limits.max_changes_per_hour} automatic changes are spent (max_changes_per_hour)."

@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from advisor.advice.capacity import flagged
 from advisor.domain.clock import DAY, MINUTE
-from advisor.domain.history import History
+from advisor.domain.history import History, Signal
 from advisor.domain.plan import Plan
 from advisor.domain.proposal import Proposal
 from advisor.domain.units import format_duration
@@ -36,6 +37,7 @@ def judge(proposal: Proposal, since: History, plan: Plan | None, now: datetime) 
         usage = since.usage.get(resource)
         if usage and usage.throttled is not None and target.quota.limit(resource) < proposal.current.limit(resource):
             throttled |= usage.throttled[row]
+    throttled &= ~flagged(since, Signal.RECOVERING)  # catching up after a lost broker says nothing of the quota
     minutes = throttled[-(DAY // since.step) :].sum() * (since.step / MINUTE)
     predicted = proposal.replay.throttled_minutes if proposal.replay else 0.0
     against = f"throttled for {minutes:.0f} minutes in a day, where the replay predicted {predicted:.0f}"

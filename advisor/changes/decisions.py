@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from advisor.changes.ledger import Ledger
 from advisor.domain.errors import AdvisorError
 from advisor.domain.journal import Happening, Pause
-from advisor.domain.proposal import ADVISOR, IN_FORCE, Proposal, State, Undo
+from advisor.domain.proposal import ADVISOR, IN_FORCE, ON_CLUSTER, Origin, Proposal, State, Undo
 from advisor.domain.units import format_duration
 from advisor.store.database import Store
 from advisor.store.facts import PAUSE
@@ -29,7 +29,10 @@ def approve(store: Store, number: int, actor: str, now: datetime, lasts: timedel
         proposal = replace(proposal, approvers=(*proposal.approvers, actor), lasts=lasts)
         if len(proposal.approvers) < proposal.approvals_needed:
             return ledger.amend(proposal, Happening.SECONDED, "Approved by one; it needs a second approver.")
-        proposal = replace(proposal, approved_at=now, until=now + lasts if lasts else None, state=State.APPROVED)
+        # Layers lie in the order of approval, even if the clock has been set back.
+        under = [p.approved_at for p in store.proposals.find(ON_CLUSTER, proposal.tenant) if p.approved_at]
+        at = max([now, *(moment + timedelta.resolution for moment in under)])
+        proposal = replace(proposal, approved_at=at, until=now + lasts if lasts else None, state=State.APPROVED)
         for_a_time = f", for {format_duration(lasts)}" if lasts else ""
         return ledger.amend(replace(proposal, note=None), State.APPROVED, f"{proposal.target}{for_a_time}")
 
@@ -55,7 +58,7 @@ def roll_back(store: Store, number: int, actor: str, now: datetime, why: str = "
     """Back to exactly what was there before it."""
     with store.transaction():
         proposal = store.proposals.get(number)
-        if proposal.state is State.REPLACED:
+        if proposal.replaced_by and store.proposals.get(proposal.replaced_by).state is not State.VOIDED:
             raise Refused(f"Proposal {number} was replaced by {proposal.replaced_by}. Roll that back first.")
         if proposal.state not in IN_FORCE:
             raise Refused(f"Proposal {number} is {proposal.state.label}, so there is nothing to roll back.")
@@ -67,6 +70,7 @@ def roll_back_since(store: Store, since: datetime, actor: str, now: datetime, wh
     with store.transaction():
         undone = []
         while late := [p for p in store.proposals.open(IN_FORCE) if p.approved_at and p.approved_at >= since]:
+            late.sort(key=lambda proposal: not proposal.is_temporary)  # before what they rest on ends them
             undone += [roll_back(store, proposal.id, actor, now, why) for proposal in late]
         return undone
 
@@ -101,6 +105,10 @@ def undo(ledger: Ledger, proposal: Proposal, how: Undo, why: str) -> Proposal:
     for older in _replaced_by(ledger.store, proposal):
         restored = replace(older, state=State.VERIFIED, replaced_by=None, note=None)
         Ledger(ledger.store, ledger.now, ADVISOR).amend(restored, Happening.RESTORED, f"{proposal.id} is being undone.")
+    if proposal.has_started and not proposal.is_temporary:
+        for raised in ledger.store.proposals.find(IN_FORCE, proposal.tenant):
+            if raised.origin is Origin.THROTTLING:  # it would linger as a quota that was never there before
+                undo(ledger, raised, replace(how, becomes=State.ENDED), f"{proposal.id} is being undone.")
     return ledger.move(replace(proposal, undo=how), State.UNDOING if proposal.has_started else how.becomes, why)
 
 

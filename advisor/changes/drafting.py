@@ -22,10 +22,7 @@ def draft(
     policy: Policy, in_force: InForce, target: Target, name: str | None, origin: Origin, summary: str, now: datetime
 ) -> Proposal:
     tenant = target.tenant
-    if origin in (Origin.PLAN, Origin.REQUEST):
-        current, windows = in_force.base(tenant), in_force.windows(tenant)
-    else:  # it takes effect over whatever binds the tenant at this moment
-        current, windows = in_force.live(tenant), ()
+    current, windows = in_force.under(tenant, origin)
     cuts = is_cut(target, current, windows)
     rule = policy.rule_for(tenant, name)
     return Proposal(

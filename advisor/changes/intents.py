@@ -69,16 +69,17 @@ class Intents:
             why = cause.summary
         else:
             actor, why = ADVISOR, "A window opens or closes, or the tenant's spread over the brokers has moved."
-        return Write(tenant, live, after, now, cause.id, actor, why if after == wanted else f"One step: {why}")
+        why = why if after == wanted else f"One step: {why}"
+        return Write(tenant, live, after, now, cause.id, actor, why, last_cut=self._last_cut(tenant))
 
     def _lowest(self, stack: Sequence[Proposal], wanted: Quota, live: Quota) -> tuple[Quota, Wait]:
         """How far down a cut may go at this moment, and why no further."""
         conditions, tenant = self.conditions, stack[0].tenant
-        if conditions.recovering and self.holder != "closing" and not any(map(_is_urgent, stack)):
+        shuts_windows = self.holder == "closing" and any(proposal.target.windows for proposal in stack)
+        if conditions.recovering and not shuts_windows and not any(map(_is_urgent, stack)):
             return live, Wait("The cluster is recovering, and recovery is never throttled.")
-        last = self.last_write(tenant)
-        if last and self.policy.cluster.platform.cuts_in_steps and self._was_cut(last):
-            due = last.at + self.policy.guardrails.step_interval
+        if self.policy.cluster.platform.cuts_in_steps and (last_cut := self._last_cut(tenant)):
+            due = last_cut + self.policy.guardrails.step_interval
             if conditions.now < due:
                 return live, Wait(None, due)
         own_ideas = [proposal for proposal in stack if proposal.state is State.APPROVED and proposal.is_automatic]
@@ -91,9 +92,11 @@ class Intents:
             return self.wanted(stack, without=own_ideas), Wait(why)
         return wanted, Wait(None)
 
-    def _was_cut(self, write: Write) -> bool:
-        under = inherited(self.live, write.tenant)
-        return write.after.over(under).is_below(write.before.over(under))
+    def _last_cut(self, tenant: str) -> datetime | None:
+        write, under = self.last_write(tenant), inherited(self.live, tenant)
+        if write is None:
+            return None
+        return write.at if write.after.over(under).is_below(write.before.over(under)) else write.last_cut
 
     def _whole(self, tenant: str, raw: Quota) -> Quota:
         """Where a quota must give both rates, the one that is not set is spelled out as it would be inherited."""

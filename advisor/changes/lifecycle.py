@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
-from advisor.advice.guardrails import Conditions, start_hold
+from advisor.advice.guardrails import Conditions, approvals_needed, is_cut, start_hold
 from advisor.changes.decisions import undo
 from advisor.changes.ledger import Ledger
+from advisor.domain.clock import MINUTE
 from advisor.domain.journal import Happening
 from advisor.domain.proposal import ADVISOR, IN_FORCE, ON_CLUSTER, Origin, Proposal, State, Undo, by_tenant, original_of
 from advisor.domain.quota import NO_QUOTA, Quota
+from advisor.planning.standing import InForce
 from advisor.policy.schema import Policy
 
 _POLICY_CHANGED = "This tenant's policy changed."
@@ -17,7 +19,8 @@ def lapse(ledger: Ledger, policy: Policy) -> None:
     """Ends what has run out of time, and what was approved under another policy."""
     for proposal in ledger.store.proposals.open((State.PENDING, *IN_FORCE)):
         if not proposal.has_started and proposal.expires <= ledger.now:
-            ledger.move(proposal, State.EXPIRED, f"It was not carried out in time. {proposal.note or ''}".strip())
+            why = "Nobody decided in time." if proposal.state is State.PENDING else "It could not start in time."
+            ledger.move(proposal, State.EXPIRED, f"{why} {proposal.note or ''}".strip())
         elif proposal.until and proposal.until <= ledger.now:
             end(ledger, proposal, "Its time is up.")
         elif proposal.state in (State.PENDING, State.APPROVED) and not is_covered(proposal, policy):
@@ -26,6 +29,8 @@ def lapse(ledger: Ledger, policy: Policy) -> None:
             why = f"{_POLICY_CHANGED} The base quota stays, and the windows need a new approval."
             closed = replace(proposal, target=replace(proposal.target, windows=()), note=why)
             ledger.amend(closed, Happening.HELD, why)
+        elif proposal.until and proposal.lasts and proposal.until > ledger.now + proposal.lasts + MINUTE:
+            ledger.store.proposals.save(replace(proposal, until=ledger.now + proposal.lasts))  # the clock was set back
 
 
 def is_covered(proposal: Proposal, policy: Policy) -> bool:
@@ -38,16 +43,32 @@ def end(ledger: Ledger, proposal: Proposal, why: str) -> None:
 
 def start(ledger: Ledger, policy: Policy, conditions: Conditions, live: dict[str, Quota]) -> None:
     """Lays each newly approved proposal over its tenant's quota, unless something holds it back."""
+    in_force = None
     for tenant, stack in by_tenant(ledger.store.proposals.open(ON_CLUSTER)).items():
-        for proposal in (p for p in stack if not p.has_started):
-            if hold := start_hold(proposal, policy, conditions, proposal.is_automatic):
-                ledger.hold(proposal, hold)
-                continue
-            original = original_of(stack, live.get(tenant, NO_QUOTA))
-            ledger.store.proposals.save(replace(proposal, original=original, note=None))
-            for older in ledger.store.proposals.find(IN_FORCE, tenant):
-                if older.has_started and older.id != proposal.id and _gives_way(older, proposal):
-                    end(ledger, older, f"Proposal {proposal.id} takes its place.")
+        for position, approved in enumerate(p for p in stack if not p.has_started):
+            if in_force is None or position:  # the one before has changed what lies under this one
+                in_force = InForce(ledger.store, policy)
+            # What was a raise when it was proposed may be a cut by now.
+            cuts = is_cut(approved.target, *in_force.under(tenant, approved.origin))
+            proposal = replace(approved, is_cut=approved.is_cut or cuts)
+            if cuts and not approved.is_cut and not _may_cut(proposal, policy):
+                ledger.move(approved, State.VOIDED, "The quota has risen since it was proposed, so it would be a cut.")
+            elif hold := start_hold(proposal, policy, conditions, proposal.is_automatic):
+                ledger.hold(approved, hold)
+            else:
+                _lay(ledger, replace(proposal, original=original_of(stack, live.get(tenant, NO_QUOTA)), note=None))
+
+
+def _may_cut(proposal: Proposal, policy: Policy) -> bool:
+    needed = approvals_needed(policy.guardrails, policy.rule_for(proposal.tenant, proposal.name), cuts=True)
+    return not proposal.is_automatic and len(proposal.approvers) >= needed
+
+
+def _lay(ledger: Ledger, proposal: Proposal) -> None:
+    ledger.store.proposals.save(proposal)
+    for older in ledger.store.proposals.find(IN_FORCE, proposal.tenant):
+        if older.has_started and older.id != proposal.id and _gives_way(older, proposal):
+            end(ledger, older, f"Proposal {proposal.id} takes its place.")
 
 
 def arrive(ledger: Ledger, stack: list[Proposal]) -> None:

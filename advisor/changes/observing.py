@@ -11,7 +11,6 @@ from advisor.domain.proposal import Proposal, State, by_tenant, original_of
 from advisor.domain.quota import NO_QUOTA, Quota, precedence
 from advisor.store.facts import QUOTAS_READ
 
-_REVERTED = "Someone else put the quota back"
 _RIVAL_MEMORY = 30 * DAY
 
 
@@ -77,7 +76,7 @@ def notice_drift(
             write = Write(tenant, before, found, ledger.now, started[-1].id, "git", "The patch has landed.")
             confirm(ledger, write)
         elif found != before and not is_first:
-            _report(ledger, tenant, before, found, reverted=bool(started) and found == original_of(started))
+            _report(ledger, tenant, before, found, started[-1] if started and found == original_of(started) else None)
             drifted.add(tenant)
     if drifted:
         _void_approvals(ledger, drifted)
@@ -88,14 +87,15 @@ def _is_stale(found: Quota, last: Write) -> bool:
     return found == last.before or is_half_moved(found, last.before, last.after)
 
 
-def _report(ledger: Ledger, tenant: str, before: Quota, found: Quota, reverted: bool) -> None:
+def _report(ledger: Ledger, tenant: str, before: Quota, found: Quota, reverted: Proposal | None) -> None:
     journal = ledger.store.journal
-    text = f"{_REVERTED if reverted else 'Someone else changed the quota'} from {before} to {found}. It is left so."
-    journal.add(Entry(ledger.now, Happening.DRIFT, text, "someone else", tenant, before=before, after=found))
+    did, number = ("put the quota back", reverted.id) if reverted else ("changed the quota", None)
+    text = f"Someone else {did} from {before} to {found}. It is left so."
+    journal.add(Entry(ledger.now, Happening.DRIFT, text, "someone else", tenant, number, before, found))
     if not reverted or journal.find(kinds=[Happening.RIVAL], since=ledger.now - DAY):
         return
     drifts = journal.find(kinds=[Happening.DRIFT], since=ledger.now - _RIVAL_MEMORY)
-    if len({entry.at for entry in drifts if entry.text.startswith(_REVERTED)}) > 1:
+    if len({entry.at for entry in drifts if entry.proposal}) > 1:
         ledger.note(
             Happening.RIVAL,
             "Another writer keeps reverting our changes, as Strimzi's User Operator and Terraform do. "

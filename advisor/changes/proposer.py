@@ -5,11 +5,13 @@ from dataclasses import replace
 from datetime import datetime
 
 from advisor.advice.guardrails import Conditions, auto_hold, differs, is_relief
+from advisor.advice.live import is_draining
 from advisor.changes.decisions import approve
 from advisor.changes.drafting import draft
 from advisor.changes.ledger import Ledger
 from advisor.changes.lifecycle import is_covered, lapse
-from advisor.domain.clock import HOUR
+from advisor.domain.clock import DAY, HOUR, WEEK, floor_time
+from advisor.domain.history import STEP
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Advice, Plan
 from advisor.domain.proposal import ADVISOR, Origin, Proposal, State, by_tenant
@@ -18,6 +20,8 @@ from advisor.planning.standing import InForce
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import Mode
 from advisor.store.database import Store
+
+_STALE_PLAN = 2 * DAY  # after an outage, or while planning keeps failing
 
 
 def propose(store: Store, policy: Policy, plan: Plan, now: datetime) -> list[Proposal]:
@@ -60,14 +64,19 @@ def auto_approve(store: Store, policy: Policy, conditions: Conditions) -> list[P
         others_wrote = store.journal.last_times([Happening.DRIFT])
         ours = {p.tenant for p in store.proposals.open([State.APPLIED, State.VERIFIED]) if not p.is_temporary}
         # Planned changes and caps on live offenders each have a budget, so that a busy first day stops no cap.
-        recent = store.journal.find(kinds=[State.APPROVED], since=now - HOUR)
+        recent = [e for e in store.journal.find(kinds=[State.APPROVED], since=now - HOUR) if abs(now - e.at) < HOUR]
         used = Counter(store.proposals.get(e.proposal).origin for e in recent if e.actor == ADVISOR and e.proposal)
+        planned_at = store.plans.made_at() or now
         approved = []
         for proposal in sorted(waiting, key=urgency):
             if proposal.tenant in others_wrote and proposal.tenant not in ours:
                 ledger.hold(proposal, "Someone else set this quota, so changing it needs a person.")
             elif hold := auto_hold(proposal, policy, conditions, changed.get(proposal.tenant), used[proposal.origin]):
                 ledger.hold(proposal, hold)
+            elif proposal.origin is Origin.PLAN and proposal.is_cut and abs(now - planned_at) > _STALE_PLAN:
+                ledger.hold(proposal, "The last plan is too old to support a cut.")
+            elif _would_slow_a_drain(store, proposal, now):
+                ledger.hold(proposal, "It seems to be draining a backlog, so capping it now needs a person.")
             else:
                 approved.append(approve(store, proposal.id, ADVISOR, now))
                 used[proposal.origin] += 1
@@ -77,6 +86,16 @@ def auto_approve(store: Store, policy: Policy, conditions: Conditions) -> list[P
 def urgency(proposal: Proposal) -> tuple[bool, int, bool]:
     """Sorts relief first, then what stops starvation, then other raises, then other cuts."""
     return not is_relief(proposal), -len(proposal.victims), proposal.is_cut
+
+
+def _would_slow_a_drain(store: Store, proposal: Proposal, now: datetime) -> bool:
+    """Whether a service is catching up, faster than its new tier allows."""
+    if not (proposal.is_cut and proposal.target.tier):
+        return False
+    week = store.history.read(now - WEEK, floor_time(now, STEP), STEP, [proposal.tenant])
+    lately, quota = week.between(now - HOUR / 2, now).usage, proposal.target.quota
+    bitten = (r for r in proposal.target.sets if r in lately and (lately[r].mean > quota.limit(r)).any())
+    return any(is_draining(week, resource) for resource in bitten)
 
 
 def _worthwhile(advice: Advice, policy: Policy, in_force: InForce, now: datetime) -> Proposal | None:

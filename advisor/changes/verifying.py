@@ -10,23 +10,25 @@ from advisor.domain.clock import WEEK
 from advisor.domain.history import STEP
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Plan
-from advisor.domain.proposal import ADVISOR, Proposal, State, Undo
+from advisor.domain.proposal import ADVISOR, ON_CLUSTER, Origin, Proposal, State, Undo
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
 from advisor.store.facts import PAUSE
-
-_ROLLED_BACK = "Rolled back, because it did more harm than predicted."
 
 
 def verify(store: Store, policy: Policy, plan: Plan | None, throttled: Collection[str], now: datetime) -> None:
     """Looks only at changes whose trial is over, or whose tenant is throttled at this moment."""
     applied = store.proposals.open([State.APPLIED])
-    # Under a temporary layer, it is not this change that binds the tenant.
-    covered = {proposal.tenant for proposal in applied if proposal.is_temporary}
+    # Under a cap or an override it is not this change that binds the tenant, so its trial starts again afterwards.
+    covered = {
+        p.tenant for p in store.proposals.open(ON_CLUSTER) if p.is_temporary and p.origin is not Origin.THROTTLING
+    }
+    on_trial = [p for p in applied if not p.is_temporary and p.tenant not in covered]
+    uncovered = store.journal.last_times([State.ENDED, State.ROLLED_BACK], now - LONGEST_TRIAL) if on_trial else {}
     settled = {
-        proposal.id: proposal.applied_at + policy.cluster.platform.settles_in
-        for proposal in applied
-        if proposal.applied_at and proposal.tenant not in covered
+        p.id: max(p.applied_at, uncovered.get(p.tenant, p.applied_at)) + policy.cluster.platform.settles_in
+        for p in on_trial
+        if p.applied_at
     }
     due = [p for p in applied if p.id in settled and (p.tenant in throttled or now - settled[p.id] >= TRIAL)]
     if not due:
@@ -47,10 +49,10 @@ def _carry_out(ledger: Ledger, policy: Policy, proposal: Proposal, verdict: Verd
         if verdict.kind == "helped nobody":
             ledger.amend(verified, Happening.NO_HELP, f"It seems to have helped nobody. {verdict.why}")
         return
-    undo(ledger, proposal, Undo(ADVISOR), f"{_ROLLED_BACK} {verdict.why}")
-    resumed = [entry.at for entry in store.journal.find(kinds=[Happening.RESUMED], last=1)]
-    undone = store.journal.find(kinds=[State.UNDOING], since=max([ledger.now - WEEK, *resumed]))
-    rollbacks = sum(entry.text.startswith(_ROLLED_BACK) for entry in undone)
+    ledger.amend(proposal, Happening.HARMED, verdict.why)
+    undo(ledger, proposal, Undo(ADVISOR), f"It did more harm than predicted. {verdict.why}")
+    resumed = next((entry.id for entry in store.journal.find(kinds=[Happening.RESUMED], last=1)), None)
+    rollbacks = len(store.journal.find(kinds=[Happening.HARMED], since=ledger.now - WEEK, after=resumed))
     if rollbacks >= policy.guardrails.max_rollbacks and not store.facts.get(PAUSE):
         why = f"Auto mode is paused after {rollbacks} rollbacks in a week. Look at `audit`, then `resume`."
         pause(store, ADVISOR, ledger.now, why)

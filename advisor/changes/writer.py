@@ -52,6 +52,7 @@ class Writer:
         found = self.cluster.quotas()
         with store.transaction():
             ledger = Ledger(store, self._clock.now())
+            self._keep_time(ledger.now)
             conditions = read_conditions(store, readings, ledger.now)
             intents = self._intents(policy, conditions, holder, found, readings)
             in_doubt = settle_doubts(ledger, found, patience)
@@ -81,21 +82,22 @@ class Writer:
             holder,
             live,
             reading,
-            self._last_write,
+            self._store.quotas.last_write,
             names=lambda: dict.fromkeys(history.tenants()) | history.names(),
         )
 
-    def _last_write(self, tenant: str) -> Write | None:
-        write, now = self._store.quotas.last_write(tenant), self._clock.now()
-        if write and write.at > now:  # the clock was set back, so count the wait from now
-            self._store.quotas.save_write(write := replace(write, at=now))
-        return write
+    def _keep_time(self, now: datetime) -> None:
+        """Forgets refusals that are due another try. If the clock was set back, each wait counts from now."""
+        refusals = self._refused_until.items()
+        self._refused_until = {key: until for key, until in refusals if now < until <= now + _AFTER_REFUSAL}
+        for tenant in self._store.quotas.changed_since(now):
+            if write := self._store.quotas.last_write(tenant):
+                self._store.quotas.save_write(replace(write, at=now, last_cut=write.last_cut and now))
 
     def _stacks(self) -> dict[str, list[Proposal]]:
         return by_tenant(proposal for proposal in self._store.proposals.open(ON_CLUSTER) if proposal.has_started)
 
     def _record_intents(self, ledger: Ledger, intents: Intents, blocked: set[str], outcome: Pass) -> list[Write]:
-        self._refused_until = {key: until for key, until in self._refused_until.items() if until > ledger.now}
         writes = []
         for tenant, stack in self._stacks().items():
             if tenant in blocked:

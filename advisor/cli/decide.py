@@ -1,6 +1,7 @@
 """Commands that record a decision. A running daemon carries it out; with none, the command does."""
 
 import getpass
+import os
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,7 +12,7 @@ from typer import Argument, Option
 from advisor.cli.options import DATABASE, POLICY, DatabaseFile, PolicyFile, duration, moment
 from advisor.domain.clock import SystemClock
 from advisor.domain.errors import InputError
-from advisor.domain.proposal import Proposal, State
+from advisor.domain.proposal import ADVISOR, Proposal, State
 from advisor.reports.terminal import say
 
 if TYPE_CHECKING:
@@ -124,10 +125,19 @@ def resume(database: DatabaseFile = DATABASE) -> None:
     say("Resumed.")
 
 
+def person() -> str:
+    """Who runs this command, for the journal. Never the name that stands for the daemon's own decisions."""
+    try:
+        name = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+    return f"user {name}" if name == ADVISOR else name
+
+
 def _begin(database: Path) -> tuple["Store", str, datetime]:
     from advisor.store.database import Store
 
-    return Store.open(database), getpass.getuser(), SystemClock().now()
+    return Store.open(database), person(), SystemClock().now()
 
 
 def _follow_up(store: "Store", policy: Path, decided: Sequence[Proposal], even_if_none: bool = False) -> None:

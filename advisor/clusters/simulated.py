@@ -37,8 +37,7 @@ class SimulatedCluster:
         # Everything below is (steps, directions, tenants).
         self.demand = np.array([(w.ingress, w.egress) for w in workloads], np.float32).transpose(2, 1, 0).copy()
         self._usual = self.demand.mean(axis=0)
-        service_speed = _CATCH_UP * np.maximum(self.demand, self._usual)
-        self._speed = np.where(self._is_job, self.demand.max(axis=0), service_speed)
+        self._top_speed = self.demand.max(axis=0)
         self._served = np.full_like(self.demand, np.nan)
         self._backlog = np.zeros_like(self.demand)  # after the step, in steps' worth of bytes per second
         self._throttled = np.zeros(self.demand.shape, bool)
@@ -82,6 +81,12 @@ class SimulatedCluster:
         minutes = behind.any(axis=1).sum(axis=0) * (self.timeline.step / MINUTE)
         return {tenant: float(minutes[row]) for row, tenant in enumerate(self.tenants) if not self._is_job[row]}
 
+    def throttled_minutes(self, start: datetime, end: datetime) -> dict[str, float]:
+        """The truth, whether or not the source can measure it."""
+        self._advance()
+        minutes = self._throttled[self._steps(start, end)].any(axis=1).sum(axis=0) * (self.timeline.step / MINUTE)
+        return dict(zip(self.tenants, minutes.tolist(), strict=True))
+
     def _steps(self, start: datetime, end: datetime) -> slice:
         origin, step = self.timeline.start, self.timeline.step
         return slice(max(0, (start - origin) // step), max(0, -((origin - end) // step)))
@@ -91,7 +96,8 @@ class SimulatedCluster:
         limits = self._limits / self.shares
         for step in range(self._done, due):
             waiting = self.demand[step] + (self._backlog[step - 1] if step else 0)
-            wanted = np.minimum(waiting, self._speed[step])
+            speed = np.where(self._is_job, self._top_speed, _CATCH_UP * np.maximum(self.demand[step], self._usual))
+            wanted = np.minimum(waiting, speed)
             offered = np.minimum(wanted, limits)
             served = offered * np.minimum(1, self.capacity / np.maximum(offered.sum(axis=1), 1))[:, None]
             self._served[step], self._throttled[step] = served, wanted > limits

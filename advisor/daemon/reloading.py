@@ -33,14 +33,14 @@ class PolicyFile:
             policy = load_policy(self._path)
             store.belong_to(policy.cluster.name)
         except InputError as error:
-            text = f"The new policy is refused, and the old one stays. {error}"
+            kind, text = Happening.POLICY_REFUSED, f"The new policy is refused, and the old one stays. {error}"
             troubles.set("policy", text)
         else:
-            text, self.policy = "The policy was reloaded.", policy
+            kind, text, self.policy = Happening.POLICY, "The policy was reloaded.", policy
             troubles.set("policy", None)
         log.info("%s", text)
         with store.transaction():
-            Ledger(store, now).note(Happening.POLICY, text)
+            Ledger(store, now).note(kind, text)
 
     def _stamp(self) -> tuple[int, int, int] | None:
         try:

@@ -19,6 +19,7 @@ from advisor.daemon.collector import Collector
 from advisor.daemon.schedule import PlanSchedule
 from advisor.daemon.troubles import Troubles
 from advisor.domain.clock import Clock
+from advisor.domain.errors import SourceError
 from advisor.domain.history import STEP, History, Signal
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Plan
@@ -53,7 +54,11 @@ class Watcher:
         caught, collector, now = self._troubles.caught, self.collector, self._clock.now()
         with caught("history"):
             if collector and policy.history:
-                self.readings = Readings(collector.look(now, policy.history.interval), now)
+                try:
+                    self.readings = Readings(collector.look(now, policy.history.interval), now)
+                except SourceError:
+                    self.readings = None  # the last ones would pass for fresh a while longer
+                    raise
                 if flagged(self.readings.recent, Signal.RECOVERING)[-1:].any():  # it includes the hour after
                     note_recovery(self._store, now, "partitions were under-replicated", lasts=3 * STEP)
                 collector.keep(now, progress, stopping)

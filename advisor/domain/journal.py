@@ -18,10 +18,11 @@ class Happening(StrEnum):
     RESCALED = "rescaled"
     RESTORED = "restored"  # a replaced proposal is in force again
     NO_HELP = "no_help"
+    HARMED = "harmed"  # more than its replay predicted, so it is rolled back
     INTENT = "intent"
     WRITTEN = "written"
     NOT_WRITTEN = "not_written"
-    DRIFT = "drift"
+    DRIFT = "drift"  # it names a proposal if it reverted that one
     RIVAL = "rival"  # another writer keeps reverting our changes
     PAUSED = "paused"
     RESUMED = "resumed"
@@ -29,6 +30,7 @@ class Happening(StrEnum):
     EPISODE_OVER = "episode_over"
     RECOVERY = "recovery"
     POLICY = "policy"
+    POLICY_REFUSED = "policy_refused"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +58,7 @@ class Write:
     actor: str
     why: str
     done: bool = False
+    last_cut: datetime | None = None  # when the tenant was last cut before this
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@
 A tenant's proposals in force lie in layers over the raw quota that it had before the first of them.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from enum import StrEnum
@@ -51,6 +51,10 @@ class Origin(StrEnum):
     THROTTLING = "throttling"  # a temporary raise for a throttled service
     REQUEST = "request"
     OVERRIDE = "override"
+
+
+# Whatever windows do under them, a cap only lowers and a raise only raises.
+_ONLY: dict[Origin, Callable[[float, float], float]] = {Origin.EPISODE: min, Origin.THROTTLING: max}
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,8 +131,14 @@ def layered(original: Quota, layers: Sequence[Proposal], moment: tuple[datetime,
     raw = original
     for layer in layers:
         wanted = layer.spread.to_raw(layer.target.at(*moment) if moment else layer.target.quota)
+        if layer.origin in _ONLY:
+            wanted = _one_way(_ONLY[layer.origin], wanted, raw)
         raw = wanted.keeping(layer.target.keep, raw)
     return raw
+
+
+def _one_way(pick: Callable[[float, float], float], wanted: Quota, under: Quota) -> Quota:
+    return Quota.build(lambda r: pick(wanted.limit(r), under.limit(r)) if wanted[r] and under[r] else wanted[r])
 
 
 def original_of(stack: Sequence[Proposal], live: Quota = NO_QUOTA) -> Quota:

@@ -1,10 +1,11 @@
 """What is in force on the cluster, in cluster-wide terms, from what the store last saw."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from advisor.domain.plan import Standing
 from advisor.domain.platform import NEVER_REACHED, Health
-from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Proposal, by_tenant, layered, original_of
+from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Origin, Proposal, by_tenant, layered, original_of
 from advisor.domain.quota import NO_QUOTA, Quota, Spread, effective
 from advisor.domain.tenant import DEFAULT_TENANT
 from advisor.domain.window import Window
@@ -48,12 +49,20 @@ class InForce:
 
     def live(self, tenant: str) -> Quota:
         """The tenant's effective quota at this moment."""
-        return self._cluster_wide(self.raw, tenant)
+        return self._cluster_wide(self.raw, tenant, self.layers.get(tenant, ()))
 
-    def _cluster_wide(self, raw: dict[str, Quota], tenant: str) -> Quota:
+    def under(self, tenant: str, origin: Origin) -> tuple[Quota, tuple[Window, ...]]:
+        """What a new proposal takes the place of. A stopgap or an override lies over whatever binds the tenant now."""
+        if origin in (Origin.PLAN, Origin.REQUEST):
+            return self.base(tenant), self.windows(tenant)
+        return self.live(tenant), ()
+
+    def _cluster_wide(self, raw: dict[str, Quota], tenant: str, layers: Sequence[Proposal] = ()) -> Quota:
+        """Each resource is converted as it was by the topmost of these layers that sets it."""
         bound = effective(raw, tenant)
-        stack = self.layers.get(tenant)
-        quota = (stack[-1].spread if stack else self.spread(tenant)).from_raw(bound)
+        quota = self.spread(tenant).from_raw(bound)
+        for layer in layers:
+            quota = layer.spread.from_raw(bound).keeping(layer.target.keep, quota)
         return Quota.build(lambda r: quota[r] if bound.limit(r) < NEVER_REACHED.limit(r) else None)
 
 

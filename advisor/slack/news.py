@@ -21,7 +21,7 @@ HEADLINES: dict[State | Happening, tuple[str, str]] = {
     Happening.PAUSED: (":double_vertical_bar:", "Paused"),
     Happening.RESUMED: (":arrow_forward:", "Resumed"),
     Happening.RECOVERY: (":adhesive_bandage:", "The cluster is recovering"),
-    Happening.POLICY: (":warning:", "The new policy is refused"),
+    Happening.POLICY_REFUSED: (":warning:", "The new policy is refused"),
 }
 _MOST_OF_A_KIND = 3
 _MOST_LINES = 10
@@ -29,8 +29,7 @@ _LATE = 5 * MINUTE
 
 
 def is_news(entry: Entry) -> bool:
-    """A policy that was reloaded without trouble is not."""
-    return "refused" in entry.text if entry.kind is Happening.POLICY else entry.kind in HEADLINES
+    return entry.kind in HEADLINES
 
 
 def news(entries: Sequence[Entry], cluster: str, now: datetime) -> Content:

@@ -111,7 +111,7 @@ def test_an_old_database_posts_only_what_is_pending(folder, slack, clock):
         (Happening.PAUSED, "Three rollbacks.", "Paused"),
         (Happening.RESUMED, "It may start changes.", "Resumed"),
         (Happening.RECOVERY, "Broker 2 is missing.", "The cluster is recovering"),
-        (Happening.POLICY, "The policy was refused.", "The new policy is refused"),
+        (Happening.POLICY_REFUSED, "The policy was refused.", "The new policy is refused"),
     ],
 )
 def test_news_is_announced_once(desk, kind, text, headline):

@@ -55,9 +55,10 @@ class Rig:
         capacity=CAPACITY,
         cluster=lambda simulated: simulated,
         source=lambda simulated: simulated,
+        seed=0,
     ):
         self.policy = policy
-        self.timeline = Timeline(START, before + after, step)
+        self.timeline = Timeline(START, before + after, step, seed)
         self.clock = ManualClock(START + before)
         self.simulated = SimulatedCluster(self.timeline, workloads(self.timeline), capacity, self.clock, brokers)
         self.cluster, self.source = cluster(self.simulated), source(self.simulated)
