@@ -62,7 +62,7 @@ def test_a_service_that_is_also_a_job_keeps_room_for_the_service():
     running = scene.run()
     made = running.plan(policy())
     assert set(offenders(made)) == {"search"}
-    assert made.advice["search"].target.quota.ingress > 2 * 14 * MB
+    assert made.advice["search"].target.quota.ingress > 2 * 12 * MB
     running.follow(made, WEEK)
     starved = running.cluster.starved_minutes(scene.now, scene.now + WEEK)
     assert {name for name, minutes in starved.items() if minutes} == {"search"}

@@ -19,7 +19,7 @@ from advisor.policy.loading import parse_policy
 MONDAY = datetime(2027, 1, 4, tzinfo=UTC)
 CAPACITY = Quota(100 * MB, 300 * MB)
 TIERS = {f"t{n}": {"ingress": f"{n} MB/s", "egress": f"{3 * n} MB/s"} for n in (2, 4, 8, 16, 32, 64)}
-SERVICES = {"checkout": 20, "search": 14, "billing": 10, "mail": 7, "audit": 5, "ads": 3}  # peaks in MB/s
+SERVICES = {"checkout": 22, "search": 12, "billing": 11, "mail": 6, "audit": 5.5, "ads": 2.8}  # peaks in MB/s
 
 
 def policy(capacity=True, cluster=None, **keys):
