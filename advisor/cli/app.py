@@ -40,3 +40,5 @@ def main() -> None:
         sys.exit(error.exit_code)
     except sqlite3.DatabaseError as error:  # a full disk, say; the transaction was rolled back
         sys.exit(f"The database failed: {error}.")
+    except MemoryError:
+        sys.exit("There is too little memory for this. Allow more, or work on less history at once.")

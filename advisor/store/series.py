@@ -67,12 +67,12 @@ class Register:
         )
 
     def forget_silent(self, newest: datetime, kept_since: datetime) -> None:
-        """Drops series with nothing left in the history, and client ids that lived under a day, eight days on.
+        """Drops series with nothing left in the history, and client ids that lived a day or less, eight days on.
 
         Eight days, since a weekly job looks just as short-lived until its second run.
         """
         self._connection.execute(
             "DELETE FROM series WHERE last_active < ? OR (NOT is_signal AND key GLOB '*client-id=*'"
-            f" AND last_active - first_active < {_DAY} AND last_active < ? - {8 * _DAY})",
+            f" AND last_active - first_active <= {_DAY} AND last_active < ? - {8 * _DAY})",
             (int(kept_since.timestamp()), int(newest.timestamp())),
         )
