@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from advisor.advice.capacity import at_limit, signs_of_strain
+from advisor.domain.clock import MINUTE
 from advisor.domain.history import History, Signal
 from advisor.domain.plan import Plan, Role
 from advisor.domain.quota import DIRECTIONS, LEAST_RATE, RESOURCES, Quota, Resource
@@ -19,7 +20,7 @@ PERSISTS = 2  # intervals; one bad reading is no episode
 _CLEAR = 0.25  # of the total: the least that surges must add up to before anyone is blamed
 _ALONGSIDE = 1 / 3  # of the largest surge: a smaller one would have fitted
 _LEAST_REQUEST_TIME = 10.0
-_LOAD_THAT_QUEUES = 0.5
+_QUEUE_LINGERS = 10 * MINUTE
 
 
 @dataclass(frozen=True)
@@ -144,11 +145,13 @@ class LiveView:
 
 
 def lasting_strain(recent: History, policy: Policy, earlier: Mapping[str, Numbers]) -> tuple[str, ...]:
-    """A broker's percentile of queue time stays up for minutes after a flood, so it counts only while that is busy."""
-    signals = dict(recent.signals)
-    if Signal.QUEUE_MS in signals and Signal.LOAD in signals:
-        is_calm = signals[Signal.LOAD] < _LOAD_THAT_QUEUES
-        signals[Signal.QUEUE_MS] = np.where(is_calm, np.float32(np.nan), signals[Signal.QUEUE_MS])
+    """`earlier` has each signal's values in the intervals before, oldest first."""
+    signals, load = dict(recent.signals), recent.signals.get(Signal.LOAD)
+    if Signal.QUEUE_MS in signals and load is not None:
+        # A broker's percentile of queue time stays up for minutes after a flood. Without a flood, it tells of bursts.
+        lately = np.append(earlier.get(Signal.LOAD, ()), load)[-(_QUEUE_LINGERS // recent.step) :]
+        lingers = (load <= HIGH_LOAD) & (lately > HIGH_LOAD).any()
+        signals[Signal.QUEUE_MS] = np.where(lingers, np.float32(np.nan), signals[Signal.QUEUE_MS])
     signs = signs_of_strain(replace(recent, signals=signals), policy, earlier)
     return tuple(sign for sign, steps in signs.items() if persists(steps))
 

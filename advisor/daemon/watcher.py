@@ -30,7 +30,7 @@ from advisor.store.facts import QUOTAS_READ, Fact
 
 EPISODE_SINCE = Fact("episode since", datetime)
 
-_DELAYS = (Signal.QUEUE_MS, Signal.CANARY_MS)
+_REMEMBERED = (Signal.QUEUE_MS, Signal.CANARY_MS, Signal.LOAD)
 _CALM = 10  # intervals without strain, after which an episode is over
 
 
@@ -46,7 +46,7 @@ class Watcher:
         self._troubles = troubles
         self._proposed_from: tuple[Plan, Policy] | None = None
         self._baseline: Baseline | None = None
-        self._delays: dict[str, deque[float]] = {signal: deque(maxlen=2000) for signal in _DELAYS}
+        self._earlier: dict[str, deque[float]] = {signal: deque(maxlen=2000) for signal in _REMEMBERED}
         self._calm_for = 0
 
     def cycle(self, policy: Policy, progress: Progress = unwatched, stopping: Callable[[], bool] = bool) -> None:
@@ -100,8 +100,8 @@ class Watcher:
     def _view(self, recent: History, policy: Policy, plan: Plan) -> LiveView:
         if self._baseline is None or self._baseline.plan is not plan or self._baseline.tenants != recent.tenants:
             self._baseline = Baseline.of(plan, recent.tenants)
-        signs = lasting_strain(recent, policy, {name: np.array(seen) for name, seen in self._delays.items()})
-        for name, seen in self._delays.items():
+        signs = lasting_strain(recent, policy, {name: np.array(seen) for name, seen in self._earlier.items()})
+        for name, seen in self._earlier.items():
             seen.extend(recent.signals.get(name, ())[-1:])
         return LiveView(recent, self._baseline, signs)
 
