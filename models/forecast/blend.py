@@ -14,9 +14,9 @@ from models.forecast.evidence import TRUST, Evidence, softmax
 from models.forecast.quantiles import LEVELS, Floats
 
 HIDDEN = 24
-RATE = 0.015
-PULL = 20.0  # towards the prior, for one series
-NUDGE = 0.2  # keeps steps in the nudges as small in effect as steps in the weights
+RATE = 0.012
+PULL = 30.0  # towards the prior, for one series
+NUDGE = 0.1  # keeps steps in the nudges as small in effect as steps in the weights
 STEEPEST = 100.0  # no single hour outweighs the rest of its batch
 # Calibration may aim a level this much of its way to 1, so p99 at most at 0.993. More buys coverage of the few
 # series that change abruptly with width on all the rest.
@@ -41,7 +41,7 @@ class Blend:
         outputs = (choices + nudges) * levels
         bias = np.zeros((choices + nudges, levels))
         bias[choices] = (0, 0.3, 0.6, 1.5)  # an average of quantiles is too narrow, most of all in the tail
-        bias[choices + 2] = 2.5  # half of the latest surprise lasts into the next hours
+        bias[choices + 2] = 2.5  # a quarter of the latest surprise lasts into the next hours
         start = {
             "hidden": random.normal(0, features**-0.5, (HIDDEN, features)),
             "hidden bias": np.zeros((HIDDEN, 1)),
@@ -58,6 +58,7 @@ class Blend:
     def predict(self, evidence: Evidence) -> Floats:
         """(levels, series, hours), in the series' own units and in order."""
         logs = self._forward(evidence)[0]
+        logs[1:] += evidence.doubt * np.maximum(evidence.cautious - logs, 0)[1:]
         ordered: Floats = np.maximum.accumulate(np.maximum(np.expm1(logs), 0)) * evidence.unit
         return ordered
 

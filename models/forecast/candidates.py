@@ -48,6 +48,11 @@ def by_kind_of_day(past: Floats, weekend: Flags, levels: Floats = LEVELS) -> Flo
     return np.where(weekend, _repeated(filled(rest, work), WEEK), _repeated(filled(work, rest), WEEK))
 
 
+def cautious(past: Floats) -> Floats:
+    """(levels, series, DAY), for a history too short to show how weeks differ: about the same hour on any day."""
+    return np.nan_to_num(_with_tail(quantiles(_with_neighbours(_folded(past, DAY))), 3 * 7))
+
+
 def _levels(past: Floats) -> Iterator[Floats]:
     """For traffic with no seasons."""
     for hours in (WINDOW, 3 * DAY, DAY):

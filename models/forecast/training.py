@@ -13,7 +13,9 @@ from models.forecast.scoring import Score, score
 LEAST_HOURS = 3 * DAY  # known, for a forecast that rests on more than a guess
 BLOCK = 64  # series at a time, so that the arrays stay in the processor's cache
 ORIGINS_PER_SERIES = 8
-FEWEST_ORIGINS, MOST_ORIGINS = 128, 1024
+FEWEST_ORIGINS, MOST_ORIGINS = 256, 1024
+NEWEST_ORIGIN, OLDEST_ORIGIN = 2 * DAY, 18 * DAY
+FRESH, HALF_LIFE = 5 * DAY, 8 * DAY  # of an hour's chance to be learned from
 MOST_SCORED = 256
 BATCH_HOURS = 512
 
@@ -52,9 +54,7 @@ def fit(past: Past, series: Indices) -> tuple[Blend, Score | None]:
 
     series = random.permutation(series)
     origins = min(max(ORIGINS_PER_SERIES * len(series), FEWEST_ORIGINS), MOST_ORIGINS)
-    # A forecast from the first third of a short history is too unlike today's to learn from.
-    ago = random.integers(min(2 * DAY, hours // 6), min(hours - max(hours // 3, LEAST_HOURS), 3 * WEEK), origins)
-    older, everything = _batches(past, np.resize(series, origins), ago, held_out, random)
+    older, everything = _batches(past, np.resize(series, origins), held_out, random)
     steps = 50 + origins // 5
 
     blend.learn(older, steps // 3)
@@ -66,20 +66,26 @@ def fit(past: Past, series: Indices) -> tuple[Blend, Score | None]:
 
 
 def _batches(
-    past: Past, series: Indices, ago: Indices, held_out: int, random: np.random.Generator
+    past: Past, series: Indices, held_out: int, random: np.random.Generator
 ) -> tuple[list[Batch], list[Batch]]:
-    """Batches that leave out the newest `held_out` hours, and batches that draw on all."""
+    """From one origin for each of `series`: batches that leave out the newest `held_out` hours, and batches of all."""
     older: list[Batch] = []
     everything: list[Batch] = []
+    # A forecast from under a week of history is too unlike today's to learn from.
+    oldest = min(past.peaks.shape[1] - WEEK, OLDEST_ORIGIN)
+    if oldest <= NEWEST_ORIGIN:
+        return older, everything
+    ago = random.integers(NEWEST_ORIGIN, oldest, len(series))
     for block in np.array_split(np.arange(len(series)), -(-len(series) // (2 * BLOCK))):
         rows, origins = series[block], ago[block]
         evidence = past.evidence(rows, origins)
         actual = past.cut(rows, origins, 0, WEEK) / evidence.unit
         before = past.cut(rows, origins, -LOOKBACK, 0)
         actual[(np.isfinite(before).sum(axis=1) < LEAST_HOURS) | ~(before > 0).any(axis=1)] = np.nan
-        unseen = np.where(origins[:, None] - np.arange(WEEK) > held_out, actual, np.nan)
-        older += _draw(evidence, unseen, 10, random)
-        everything += _draw(evidence, actual, 30, random)
+        age = origins[:, None] - np.arange(WEEK)
+        older += _draw(evidence, np.where(age > held_out, actual, np.nan), 10, random)
+        kept = random.random(age.shape) < 0.5 ** ((age - FRESH) / HALF_LIFE)
+        everything += _draw(evidence, np.where(kept, actual, np.nan), 30, random)
     for batches in (older, everything):
         batches[:] = [batches[index] for index in random.permutation(len(batches))]
     return older, everything

@@ -65,7 +65,8 @@ def test_one_tenant_gets_a_chart_its_seasons_and_its_growth(forecast, folder):
 
 def test_a_tenant_has_the_same_figures_alone_as_among_all(forecast):
     [alone] = forecast("checkout", "--format", "json", "--horizon", "1d").json["forecasts"]
-    assert alone["p95"] == forecast("--format", "json", "--horizon", "1d").json["forecasts"][0]["p95"]
+    everyone = forecast("--format", "json", "--horizon", "1d").json["forecasts"]
+    assert [series["p95"] for series in everyone if series["principal"] == "checkout"] == [alone["p95"]]
     assert 7 * alone["growth"]["per_day"] == pytest.approx(3e5, rel=0.15)
     assert np.argmax(alone["decomposition"]["daily"]) == 14
 

@@ -47,6 +47,12 @@ def test_quantiles_are_sharp_and_calibrated(tenants):
     assert not made.thin.any()
 
 
+@pytest.mark.parametrize("days", [3, 5, 7, 10])
+def test_a_short_history_is_not_mistaken_for_certainty(days):
+    peaks = noisy(np.tile(service(days * 24 + WEEK), (5, 1)), 0.1)
+    assert backtest(peaks, START, UTC, WEEK, list(range(5))).coverage[P95] > 0.92
+
+
 def test_the_same_history_gives_the_same_forecast_and_is_left_alone():
     peaks = noisy(service(2 * WEEK)[None])
     peaks.flags.writeable = False
