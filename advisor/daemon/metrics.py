@@ -112,7 +112,7 @@ def quota_use(recent: History, raw: Mapping[str, Quota]) -> dict[Resource, dict[
         if usage := recent.usage.get(resource):
             busiest = usage.mean[:, -1] * (1 if usage.share is None else np.nan_to_num(usage.share[:, -1], nan=1))
             uses[resource] = {
-                tenant: round(amount / limit, 4)
+                tenant: amount / limit
                 for tenant, amount, quota in zip(recent.tenants, busiest.tolist(), quotas, strict=True)
                 if (limit := quota[resource]) and amount >= 0  # which NaN is not
             }

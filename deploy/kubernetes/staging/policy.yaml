@@ -1,0 +1,13 @@
+cluster:
+  name: payments-staging
+  kind: kafka
+  bootstrap: payments-staging.example.com:9093
+  client_properties: /secrets/client.properties
+history:
+  url: http://prometheus.monitoring:9090
+  labels: {cluster: payments-staging}
+mode: auto
+tiers:
+  bronze: {ingress: 2 MB/s, egress: 6 MB/s}
+  silver: {ingress: 10 MB/s, egress: 30 MB/s}
+  gold: {ingress: 50 MB/s, egress: 150 MB/s}
