@@ -1,6 +1,6 @@
 """Brings usage in from the source: the last few intervals to act on, and finished steps to keep."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -11,7 +11,7 @@ from advisor.advice.capacity import flagged
 from advisor.advice.completion import mark_plateaus, with_silent_tenants, within_limit
 from advisor.changes.conditions import RECOVERY_LASTS
 from advisor.domain.clock import DAY, HOUR, floor_time
-from advisor.domain.history import STEP, History, Signal
+from advisor.domain.history import STEP, Floats, History, Signal
 from advisor.domain.progress import Progress, unwatched
 from advisor.sources.base import Source
 from advisor.store.database import Store
@@ -21,13 +21,14 @@ RECENT_INTERVALS = 3
 
 _MANY_TENANTS = 500  # from here on, a day of history takes Prometheus many seconds
 _REREAD = 2 * STEP  # sources revise their newest minutes
+_CANARY_TAIL = 0.95
 _COLLECTED_UNTIL = Fact("collected until", datetime)
 
 
 class Collector:
     def __init__(self, store: Store, source: Source) -> None:
         self.source = source
-        self.canary: deque[tuple[datetime, float]] = deque(maxlen=1000)
+        self.canary: deque[tuple[datetime, float]] = deque(maxlen=5000)  # when, and how many milliseconds
         self._store = store
         self._chunk = HOUR
 
@@ -64,19 +65,25 @@ class Collector:
             history = mark_plateaus(history, self._store.quotas.seen(), self._store.quotas.changed_since(start))
         if not self.canary:
             return history
-        slowest = np.full(history.steps, np.nan, np.float32)
-        for moment, milliseconds in self.canary:
-            if start < moment <= end + step:  # one taken as a step ends belongs to that step
-                index = min((moment - start) // step, history.steps) - 1
-                slowest[max(index, 0)] = np.fmax(slowest[max(index, 0)], milliseconds)
-        return replace(history, signals={**history.signals, Signal.CANARY_MS: slowest})
+        return replace(history, signals={**history.signals, Signal.CANARY_MS: self._slow_probes(history)})
+
+    def _slow_probes(self, history: History) -> Floats:
+        """The tail in each step. A capped flood still comes in bursts at full speed, which a median would miss."""
+        by_step = defaultdict(list)
+        for moment, milliseconds in self.canary.copy():  # another thread adds to it
+            if history.start <= moment < history.end:
+                by_step[(moment - history.start) // history.step].append(milliseconds)
+        slow = np.full(history.steps, np.nan, np.float32)
+        for index, probes in by_step.items():
+            slow[index] = np.quantile(probes, _CANARY_TAIL, method="higher")
+        return slow
 
     def _completed(self, history: History) -> History:
         known = self._store.history.tenants()
         history = with_silent_tenants(within_limit(history, known), self._store.history.active_tenants())
         return replace(history, signals={**history.signals, Signal.RECOVERING: self._recovering(history)})
 
-    def _recovering(self, history: History) -> np.typing.NDArray[np.float32]:
+    def _recovering(self, history: History) -> Floats:
         """By the source's own signal, or by what the brokers have told us."""
         epochs, recovering = history.epochs, flagged(history, Signal.RECOVERING)
         if told := self._store.facts.get(RECOVERING_UNTIL):

@@ -1,5 +1,9 @@
 """The opt-in canary and audit topic."""
 
+import threading
+from contextlib import closing
+from datetime import timedelta
+
 from advisor.daemon.collector import Collector
 from advisor.daemon.troubles import Troubles
 from advisor.domain.clock import Clock
@@ -10,29 +14,26 @@ from advisor.store.facts import Fact
 
 _AUDITED = Fact("audited up to", int)
 _BATCH = 5000
+_PROBES = 20  # in each interval
 
 
 class Extras:
     def __init__(self, section: ClusterSection, store: Store, clock: Clock, troubles: Troubles) -> None:
-        self._name = section.name
+        self._section = section
         self._store = store
         self._clock = clock
         self._troubles = troubles
-        self._canary = self._audit = None
-        if section.canary_topic:
-            from advisor.clusters.kafka.canary import Canary
-
-            self._canary = Canary(section)
+        self._closed = threading.Event()
+        self._audit = None
         if section.audit_topic:
             from advisor.clusters.kafka.audit import AuditTopic
 
             self._audit = AuditTopic(section)
 
-    def measure(self, collector: Collector | None) -> None:
-        with self._troubles.caught("canary"):
-            now = self._clock.now()
-            if self._canary and collector and (milliseconds := self._canary.measure()) is not None:
-                collector.canary.append((now, milliseconds))
+    def start_canary(self, collector: Collector | None, interval: timedelta) -> None:
+        """On a thread of its own, since the cycle must not be slowest when the cluster is."""
+        if self._section.canary_topic and collector:
+            threading.Thread(target=self._probe, args=(collector, interval), name="canary", daemon=True).start()
 
     def copy_journal(self) -> None:
         """At least once: after a failure some entries go again, and their ids tell them apart."""
@@ -40,10 +41,22 @@ class Extras:
             if self._audit and (
                 entries := self._store.journal.find(after=self._store.facts.get(_AUDITED), first=_BATCH)
             ):
-                self._audit.send([(self._name, encode(entry)) for entry in entries])
+                self._audit.send([(self._section.name, encode(entry)) for entry in entries])
                 self._store.facts.set(_AUDITED, entries[-1].id)
 
     def close(self) -> None:
-        for extra in (self._canary, self._audit):
-            if extra:
-                extra.close()
+        self._closed.set()
+        if self._audit:
+            self._audit.close()
+
+    def _probe(self, collector: Collector, interval: timedelta) -> None:
+        from advisor.clusters.kafka.canary import Canary
+
+        with closing(Canary(self._section)) as canary:
+            pause = timedelta(0)
+            while not self._closed.wait(pause.total_seconds()):
+                pause = interval  # after a failure
+                with self._troubles.caught("canary"):
+                    if (milliseconds := canary.measure()) is not None:
+                        collector.canary.append((self._clock.now(), milliseconds))
+                        pause = interval / _PROBES

@@ -157,6 +157,7 @@ class Daemon:
             collecting(store, policy, self.clock) as collector,
             closing(Extras(policy.cluster, store, self.clock, self.troubles)) as extras,
         ):
+            extras.start_canary(collector, interval)
             plans = PlanSchedule(store, self._planner)
             self._watcher = watcher = Watcher(store, collector, plans, self.clock, self.troubles)
             self.troubles.set("cycle", None)
@@ -168,7 +169,6 @@ class Daemon:
                     time.sleep(_TICK_SECONDS)
                     continue
                 last = due
-                extras.measure(collector)
                 watcher.cycle(policy, stopping=partial(self._is_past, due[0] + interval))
                 beat(store, policy, self.readings, self.troubles, self.clock.now())
                 self._has_cycled = True
