@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from advisor.changes.ledger import Ledger
-from advisor.domain.errors import AdvisorError
+from advisor.domain.errors import AdvisorError, InputError
 from advisor.domain.journal import Happening, Pause
 from advisor.domain.proposal import ADVISOR, IN_FORCE, ON_CLUSTER, Origin, Proposal, State, Undo
 from advisor.domain.units import format_duration
@@ -25,6 +25,8 @@ def approve(store: Store, number: int, actor: str, now: datetime, lasts: timedel
         ledger, proposal = Ledger(store, now, actor), _pending(store, number, now)
         if actor in proposal.approvers:
             raise Refused(f"Proposal {number} needs a second approver; {actor} has already approved it.")
+        if timedelta(0) in (lasts, proposal.lasts):
+            raise InputError("The time for which it lasts must be longer than zero.")
         lasts = min(filter(None, (lasts, proposal.lasts)), default=None)
         proposal = replace(proposal, approvers=(*proposal.approvers, actor), lasts=lasts)
         if len(proposal.approvers) < proposal.approvals_needed:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from advisor.advice.guardrails import moved
 from advisor.advice.spreads import live_shares, narrowed
@@ -25,18 +26,15 @@ def raise_for_skew(store: Store, recent: History, now: datetime) -> None:
     """At once, for tenants whose busiest broker now takes more of their traffic."""
     health = store.facts.get(HEALTH) or Health()
     proposals = [proposal for proposal in store.proposals.open(IN_FORCE) if proposal.tenant in recent.rows]
-    wider: dict[int, dict[str, float]] = {}
+    wider: dict[int, dict[str, Any]] = {}
     for direction in DIRECTIONS:
         rates, shares = (values.tolist() for values in live_shares(recent, direction))
         for proposal in proposals:
             row, old = recent.rows[proposal.tenant], proposal.spread[direction]
-            is_telling = shares[row] and rates[row] >= _TELLING * proposal.target.quota.limit(direction)
-            if (
-                is_telling
-                and (new := allowance(health.brokers, shares[row], proposal.spread.spare)) > old
-                and moved(old, new)
-            ):
-                wider.setdefault(proposal.id, {})[direction] = new
+            if shares[row] and rates[row] >= _TELLING * proposal.target.quota.limit(direction):
+                new = allowance(health.brokers, shares[row], proposal.spread.spare)
+                if new > old and moved(old, new):
+                    wider.setdefault(proposal.id, {})[direction] = new
     if wider:
         with store.transaction():
             for proposal in store.proposals.open(IN_FORCE):

@@ -55,6 +55,8 @@ class Stopgaps:
             is_job = workload == "batch" if workload else view.baseline.is_job[view.recent.rows[tenant]]
             if is_job or not self._may_suggest(tenant, Origin.THROTTLING):
                 continue
+            if any(not layer.target.tier for layer in self._in_force.lasting(tenant)):
+                continue  # a planned cap is meant to throttle
             live, base = self._in_force.live(tenant), self._in_force.base(tenant)
             # With no capacity to measure room against, one raise is all that a runaway can get.
             if any(resource not in room and live.limit(resource) > 1.01 * base.limit(resource) for resource in short):

@@ -59,7 +59,10 @@ class Bench(Rig):
             cluster=FaultyCluster,
             source=FaultySource,
         )
-        self.simulated.write(existing or {})
+        self.begin(existing or {})
+
+    def begin(self, existing):
+        self.simulated.write(existing)
         self.run()
 
     def restart(self):

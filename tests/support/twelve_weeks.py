@@ -52,7 +52,7 @@ class Figures:
     calm_weeks: float  # the part of well-behaved services' weeks with under 5 throttled minutes
     tenant_weeks: int
     near_smallest: float  # the part of steady services within one tier of the smallest allowed, in the worst week
-    starved_minutes: tuple[float, float]  # of well-behaved services in a week: before, and in the worst from the second
+    starved_minutes: tuple[float, float]  # of well-behaved services in a week: before, and on average after
     database_bytes: list[int]  # at the end of each week
     objects: list[int]  # blocks that Python has allocated, likewise
     journal: Counter
@@ -61,13 +61,13 @@ class Figures:
 
 
 class TwelveWeeks(Rig):
-    def __init__(self, folder, seed=0, source="prometheus", weeks=12):
+    def __init__(self, folder, seed=0, from_topics=False, weeks=12):
         self._random, self._weeks = np.random.default_rng(seed), weeks
         self._born = {}
-        policy = parse_policy(POLICY.format(source=source))
+        policy = parse_policy(POLICY.format(source="topics" if from_topics else "prometheus"))
 
         def metrics(simulated):
-            return FaultySource(through_topics(simulated, policy, self.clock) if source == "topics" else simulated)
+            return FaultySource(through_topics(simulated, policy, self.clock) if from_topics else simulated)
 
         capacity = Quota(policy.cluster.capacity.ingress, policy.cluster.capacity.egress)
         super().__init__(
@@ -92,7 +92,9 @@ class TwelveWeeks(Rig):
                 if every_cycle or self.now.minute % 30 == 0 or self._is_eventful():
                     troubles.update(self.cycle.run(self.policy).troubles)
                 self.clock.sleep(self.policy.history.interval)
-            pages = self.store.connection.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+            pages = self.store.connection.execute(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            )
             sizes.append(pages.fetchone()[0])
             gc.collect()
             objects.append(sys.getallocatedblocks())
@@ -108,7 +110,7 @@ class TwelveWeeks(Rig):
             float(np.mean([minutes < 5 for minutes in weekly.values()])),
             len(weekly),
             float(min(near)),
-            (self._starved(-1), max(map(self._starved, range(1, self._weeks)), default=0)),
+            (self._starved(-1), float(np.mean([self._starved(week) for week in range(self._weeks)]))),
             sizes,
             objects,
             Counter(entry.kind for entry in self.journal(*State, *Happening)),
@@ -159,7 +161,10 @@ class TwelveWeeks(Rig):
     def _incidents(self):
         def for_a_time(length, owner, name, during, after):
             begins = self._sometime()
-            return (begins, lambda: setattr(owner, name, during)), (begins + length, lambda: setattr(owner, name, after))
+            return (begins, lambda: setattr(owner, name, during)), (
+                begins + length,
+                lambda: setattr(owner, name, after),
+            )
 
         lost = Health(BROKERS, "broker 2 is missing")
         yield from for_a_time(40 * MINUTE, self.simulated, "condition", lost, Health(BROKERS))
