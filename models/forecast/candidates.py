@@ -29,7 +29,7 @@ def candidates(past: Floats, weekend: Flags, hours: int) -> Floats:
         *_seasons(past),
         *_profiles(past, usual[0]),
         *_trends(past, weekend, hours),
-        *_repeats(past),
+        *_repeats(past, hours),
         *_drifts(past, hours),
     ]
     stacked = np.empty((len(made), len(LEVELS), len(past), hours), np.float32)
@@ -86,25 +86,26 @@ def _trends(past: Floats, weekend: Flags, hours: int) -> Iterator[Floats]:
     yield _repeated(week, hours) + rise + np.float32(1.3) * _spread(level - _repeated(week, WINDOW))
 
 
-def _repeats(past: Floats) -> Iterator[Floats]:
+def _repeats(past: Floats, hours: int) -> Iterator[Floats]:
     """For a week with a shape all its own: last week again, as it was and at the level of the last two days."""
     gains = past[:, WEEK:] - past[:, :-WEEK]
     again = past[:, -WEEK:] + _spread(gains[:, -2 * WEEK :])
     yield again
-    yield again + median(gains[:, -2 * DAY :])[:, None]
+    # Only the part of the latest gain that came in earlier weeks too is expected in every week to come.
+    latest, lasting = median(gains[:, -2 * DAY :])[:, None], median(gains)[:, None]
+    yield _repeated(again + latest, hours) + lasting * (np.arange(hours, dtype=np.float32) // WEEK)
 
 
 def _drifts(past: Floats, hours: int) -> Iterator[Floats]:
     """For very smooth traffic: the latest days again, changing as they did in the last week."""
     gains = past[:, -WEEK:] - past[:, -WEEK - DAY : -DAY]
     days_ahead = np.arange(hours, dtype=np.float32) // DAY + 1
-    drifting = np.minimum(days_ahead, 7)
     drift, spread = mean(gains)[:, None], _spread(gains)
-    yield _repeated(past[:, -DAY:], hours) + drift * drifting + spread * days_ahead**0.4
+    yield _repeated(past[:, -DAY:], hours) + drift * days_ahead + spread * days_ahead**0.4
     drift = (drift + _blurred(mean(_folded(gains, DAY)))) / 2
     third, second, last = (past[:, WINDOW - age * DAY :][:, :DAY] + (age - 1) * drift for age in (3, 2, 1))
     day = (third + 2 * second + 4 * last) / 7
-    yield _repeated(day, hours) + _repeated(drift, hours) * drifting + 0.8 * spread * days_ahead**0.3
+    yield _repeated(day, hours) + _repeated(drift, hours) * days_ahead + 0.8 * spread * days_ahead**0.3
 
 
 def _median_week(past: Floats) -> Floats:

@@ -40,6 +40,9 @@ class Past:
         for first in range(0, len(series), BLOCK):
             block = series[first : first + BLOCK]
             made[:, first : first + BLOCK] = blend.predict(self.evidence(block, np.full(len(block), ago), hours))
+        for week in range(1, hours // WEEK):  # the blend has learned only how wide the first week is
+            later = made[..., week * WEEK : (week + 1) * WEEK]
+            later += (later - later[0]) * ((week + 1) ** 0.25 - 1)
         return made
 
 

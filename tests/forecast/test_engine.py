@@ -82,6 +82,12 @@ def test_growth_carries_on_for_weeks():
     assert made[-WEEK:, P50].mean() > 1.1 * made[:WEEK, P50].mean()
 
 
+def test_a_smooth_rise_does_not_stop_after_a_week():
+    truth = 100 * 1.05 ** (np.arange(8 * WEEK) / WEEK)
+    made = forecast(truth[None, : 4 * WEEK].astype(np.float32), START, UTC, 4 * WEEK).quantiles[0]
+    assert error(made, truth).max() < 0.03
+
+
 @pytest.mark.parametrize(("days", "scale"), [(2, 3), (4, 1.5), (9, 3), (13, 3), (5, 0.3), (9, 0.3)])
 def test_a_new_level_is_followed(days, scale):
     truth = service(5 * WEEK)
