@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARKS ?= scale forecast_speed csv_import backfill kafka_quotas slack closed_loop kills twelve_weeks
 
 .PHONY: demo test lint docs bench
 
@@ -17,6 +18,11 @@ lint: .venv/installed-dev
 
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
+
+# The tests' extra is needed too, since some benchmarks start a real broker or a stand-in.
+bench: .venv/installed-dev
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	@for name in $(BENCHMARKS); do echo; echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

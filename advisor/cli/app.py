@@ -26,10 +26,7 @@ def root() -> None:
 
 for command in COMMANDS.split():
     module, function = command.split(".")
-    try:
-        app.command(function.rstrip("_"))(getattr(import_module(f"advisor.cli.{module}"), function))
-    except ModuleNotFoundError:
-        continue
+    app.command(function.rstrip("_"))(getattr(import_module(f"advisor.cli.{module}"), function))
 
 
 def main() -> None:

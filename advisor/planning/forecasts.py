@@ -14,7 +14,7 @@ from advisor.domain.errors import InputError
 from advisor.domain.history import Floats
 from advisor.domain.quota import DIRECTIONS, Resource
 from advisor.domain.units import format_duration
-from advisor.planning.plans import _earlier_peaks
+from advisor.planning.plans import earlier_peaks
 from advisor.planning.subject import Subject, known_tenants
 from advisor.policy.schema import Policy
 from models.decomposition import Decomposition, decompose
@@ -70,7 +70,7 @@ class Prospect:
 
 def load_peaks(subject: Subject, policy: Policy | None) -> list[Peaks]:
     history = subject.history()
-    earlier, demand = _earlier_peaks(subject, history), hourly_demand(history, policy)
+    earlier, demand = earlier_peaks(subject, history), hourly_demand(history, policy)
     loaded = []
     for direction in DIRECTIONS:
         if direction in demand and np.isfinite(demand[direction]).any():

@@ -47,12 +47,12 @@ def _survey(subject: Subject, policy: "Policy", progress: Progress) -> "Survey":
 
     progress("Loading history", 0.0)
     history = subject.history()
-    earlier = _earlier_peaks(subject, history)
+    earlier = earlier_peaks(subject, history)
     progress("Estimating demand", 0.1)
     return survey(history, policy, subject.standing(policy), earlier)
 
 
-def _earlier_peaks(subject: Subject, recent: "History") -> dict[Resource, "Floats"]:
+def earlier_peaks(subject: Subject, recent: "History") -> dict[Resource, "Floats"]:
     """The same tenants' hourly peaks from before the recent history, if there are any."""
     from advisor.advice.outlook import LONGEST_HISTORY
 
