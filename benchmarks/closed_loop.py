@@ -1,6 +1,7 @@
 """A small producer's latency on a real broker: when quiet, under a flood, and once the daemon has capped the flood.
 
 The broker has one I/O thread and has to compress what the flood sends. It needs two idle cores.
+To be quick, its quota window and the daemon's intervals are 2 s. For Kafka's own, give --window 11 --settle 300.
 Run from the checkout: python -m benchmarks.closed_loop
 """
 
@@ -14,7 +15,7 @@ import numpy as np
 from advisor.domain.units import format_rate
 from tests.support.flood import Scene, bottleneck
 
-WINDOW = 11  # seconds, over which a broker measures a quota. A capped client's bursts repeat with it.
+STRETCH = 11  # seconds
 LEAST_HARM, MOST_LEFT = 5, 2  # times the quiet p99
 
 
@@ -32,21 +33,22 @@ def watch(scene: Scene, label: str, seconds: float) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--settle", type=int, default=5, help="quota windows between the first cut and the measurement")
+    parser.add_argument("--window", type=int, default=2, help="the broker's quota.window.num; Kafka's default is 11")
+    parser.add_argument("--settle", type=int, default=55, help="seconds from the first cut to the measurement")
     options = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as folder, bottleneck(Path(folder)) as scene:
+    with tempfile.TemporaryDirectory() as folder, bottleneck(Path(folder), options.window) as scene:
         advisor, checkout, flood = scene.advisor, scene.checkout, scene.flood
-        quiet = watch(scene, "quiet", WINDOW)
+        quiet = watch(scene, "quiet", STRETCH)
         with flood:
             start, first = time.monotonic(), len(checkout.latencies)
             advisor.wait_until(lambda: advisor.journal(kind="written"), "the first cut")
             took = time.monotonic() - start
             remark = f"flood at {format_rate(flood.bytes / took)}; first cut after {took:.0f} s"
             flooded = report("flooded", checkout.latencies[first:], remark)
-            for _ in range(options.settle):
-                watch(scene, "settling", WINDOW)
-            capped = watch(scene, "capped", 2 * WINDOW)
+            for _ in range(options.settle // STRETCH):
+                watch(scene, "settling", STRETCH)
+            capped = watch(scene, "capped", 2 * STRETCH)
         journal = advisor.journal()
 
     print(*(f"{e['kind']}: {e['text']}" for e in journal if e["kind"] in ("episode", "applied")), sep="\n")

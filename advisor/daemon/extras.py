@@ -24,6 +24,7 @@ class Extras:
         self._clock = clock
         self._troubles = troubles
         self._closed = threading.Event()
+        self._prober: threading.Thread | None = None
         self._audit = None
         if section.audit_topic:
             from advisor.clusters.kafka.audit import AuditTopic
@@ -33,7 +34,8 @@ class Extras:
     def start_canary(self, collector: Collector | None, interval: timedelta) -> None:
         """On a thread of its own, since the cycle must not be slowest when the cluster is."""
         if self._section.canary_topic and collector:
-            threading.Thread(target=self._probe, args=(collector, interval), name="canary", daemon=True).start()
+            self._prober = threading.Thread(target=self._probe, args=(collector, interval), name="canary", daemon=True)
+            self._prober.start()
 
     def copy_journal(self) -> None:
         """At least once: after a failure some entries go again, and their ids tell them apart."""
@@ -46,6 +48,8 @@ class Extras:
 
     def close(self) -> None:
         self._closed.set()
+        if self._prober:
+            self._prober.join()
         if self._audit:
             self._audit.close()
 

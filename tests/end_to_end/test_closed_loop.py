@@ -25,7 +25,9 @@ def test_the_daemon_alone_names_a_flooder_and_caps_it(tmp_path):
     assert (cap["origin"], cap["approvers"]) == ("episode", ["advisor"])
     assert cap["until"] is not None
     assert "etl takes" in cap["summary"]
-    assert stored[(("user", "etl"),)]["producer_byte_rate"] == cap["target"]["quota"]["ingress"]
+    written = [entry["after"]["ingress"] for entry in journal if entry["kind"] == "intent"]
+    assert cap["target"]["quota"]["ingress"] in written
+    assert stored[(("user", "etl"),)]["producer_byte_rate"] in written  # it may have cut again since
     assert {entry["tenant"] for entry in journal if entry["kind"] in ("pending", "written")} == {"etl"}
     assert [(entry["id"], entry["text"]) for entry in audited] == [(entry["id"], entry["text"]) for entry in journal]
 

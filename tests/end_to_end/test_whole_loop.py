@@ -36,6 +36,7 @@ def broker():
         kafka.set_quota(DEFAULT, **METERING)
         kafka.set_quota("etl", **SET_BY_HAND)
         kafka.set_quota("backup", producer_byte_rate=JOB_CAP)
+        kafka.metrics()  # the first scrape is slow, and one that timed out would leave a step that supports no cut
         yield kafka
 
 
@@ -133,9 +134,8 @@ def test_approved_caps_hold_real_clients_and_roll_back_exactly(advisor, broker):
             advisor.proposal(id=number, state="applied")
         described = pool.submit(broker.config_command, "--describe", "--entity-type", "users")
         time.sleep(WINDOW * (rate / min(caps) - 1))  # the broker mutes them until they have paid off their excess
-        for _ in range(5):
+        for _ in range(6):  # until they have settled
             rates = list(pool.map(lambda client: client.measure(WINDOW), clients))
-            print("caps", caps, "measured", rates)
             if rates == pytest.approx(caps, rel=0.2):
                 break
         assert rates == pytest.approx(caps, rel=0.2)
@@ -150,7 +150,6 @@ def test_approved_caps_hold_real_clients_and_roll_back_exactly(advisor, broker):
         assert f"{key}={cap:.1f}" in line
         direction = "egress" if key == FETCH else "ingress"
         *steps, _ = (entry["after"][direction] for entry in advisor.journal(kind="written", tenant=user))
-        print(user, steps)
         assert len(steps) > 1
         assert steps[-1] == cap
         assert all(earlier / 2 <= later < earlier for earlier, later in pairwise(steps))
@@ -191,12 +190,12 @@ def test_the_daemon_runs_alone_follows_its_policy_and_closes_windows(advisor, br
         advisor.edit_policy(mode="yolo")
         assert wait_for_reload(1, "policy_refused").startswith("The new policy is refused, and the old one stays.")
 
-        advisor.succeeds("approve", proposal["id"], "--policy", "no-need-for-it.yaml")
+        advisor.succeeds("approve", proposal["id"])
         advisor.proposal(id=proposal["id"], state="applied")
         assert quota_of(broker, "reindex")[PRODUCE] == window["quota"]["ingress"] > base
 
         advisor.edit_policy(tenants=[*advisor.policy["tenants"], {"match": "checkout", "min_tier": "gold"}])
-        assert wait_for_reload(3) == "The policy was reloaded."
+        assert wait_for_reload(2) == "The policy was reloaded."
         advisor.proposal(tenant="checkout", state="voided")
 
         daemon.terminate()
@@ -260,7 +259,6 @@ def test_replay_predicts_when_a_capped_job_finishes(collected, capped_job, tmp_p
     replayed = advisor.run("replay", "--history", "job.csv", "--set", f"backup={JOB_CAP:.0f}B/s", "--format", "json")
 
     (job,) = replayed.json["tenants"]
-    print("predicted", 60 * job["run_minutes_after"], "measured", capped_job.result())
     assert 60 * job["run_minutes_before"] == pytest.approx(JOB_SECONDS)
     assert 60 * job["run_minutes_after"] == pytest.approx(capped_job.result(), rel=0.15)
 

@@ -73,30 +73,37 @@ class Scene:
 
 
 @contextmanager
-def bottleneck(folder):
-    """Begins once the daemon has a plan and fresh usage. Its policy names no capacity and no tenant."""
+def bottleneck(folder, window=2):
+    """Begins once the daemon has a plan and fresh usage. Its policy names no capacity and no tenant.
+
+    `window` is the seconds over which the broker measures rates, 11 by Kafka's default. The daemon's intervals follow
+    it: with shorter ones it would size a cut by a reading that is still rising, and mute the flood for a minute.
+    """
     with ExitStack() as stack:
-        kafka = stack.enter_context(Kafka(settings={"num.io.threads": 1}))
+        kafka = stack.enter_context(Kafka(settings={"num.io.threads": 1, "quota.window.num": window}))
         for topic in ("orders", "canary", "audit"):
             kafka.create_topic(topic)
         kafka.create_topic("logs", config={"compression.type": "gzip"})  # the broker has to compress what it is sent
         kafka.set_quota(DEFAULT, **METERING)
         checkout = kafka.producer("checkout", "orders", USUAL_RATE, size=1000, config={"max.in.flight": 5})
         stack.enter_context(checkout)
+        flood = Flood(kafka.config("etl"), "logs")  # it logs in now, so that this is over by the quiet time
 
         weeks = Weeks(days=2)
         usual = {user: weeks.steady(USUAL_RATE) for user in ("checkout", "etl")}
         past = weeks.series("Produce", usual, kafka.exporters[0])
-        past += weeks.series("Request", {user: weeks.steady(20) for user in usual}, kafka.exporters[0])
+        # Request time is by the wall clock, so on a busy machine it is high for everyone.
+        request_time = {user: weeks.steady(40) for user in (*usual, "advisor", "ANONYMOUS")}
+        past += weeks.series("Request", request_time, kafka.exporters[0])
         prometheus = stack.enter_context(Prometheus(folder, kafka.exporters, past, interval="2s"))
         policy = {
             "cluster": kafka.cluster_section(canary_topic="canary", audit_topic="audit"),
-            "history": {"url": prometheus.url, "interval": "2s", "backfill": "2d"},
+            "history": {"url": prometheus.url, "interval": f"{window}s", "backfill": "2d"},
             "mode": "auto",
             "tiers": {"bronze": {"ingress": "2 MB/s", "egress": "6 MB/s"}},
-            "guardrails": {"step_interval": "12s"},
+            "guardrails": {"step_interval": f"{2 * window}s"},
         }
         advisor = Installation(folder, policy)
         stack.enter_context(advisor.daemon())
         advisor.wait_until(lambda: advisor.status()["planned_at"] and " tenants at " in advisor.log, "live usage")
-        yield Scene(kafka, advisor, checkout, Flood(kafka.config("etl"), "logs"))
+        yield Scene(kafka, advisor, checkout, flood)
