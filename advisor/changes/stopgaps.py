@@ -51,12 +51,8 @@ class Stopgaps:
         view, room = self._view, self._view.room()
         for tenant, short in view.throttled().items():
             name = view.recent.names.get(tenant)
-            workload = self._policy.rule_for(tenant, name).workload
-            is_job = workload == "batch" if workload else view.baseline.is_job[view.recent.rows[tenant]]
-            if is_job or not self._may_suggest(tenant, Origin.THROTTLING):
+            if not self._may_suggest(tenant, Origin.THROTTLING) or self._is_meant_to_wait(tenant, name):
                 continue
-            if any(not layer.target.tier for layer in self._in_force.lasting(tenant)):
-                continue  # a planned cap is meant to throttle
             live, base = self._in_force.live(tenant), self._in_force.base(tenant)
             # With no capacity to measure room against, one raise is all that a runaway can get.
             if any(resource not in room and live.limit(resource) > 1.01 * base.limit(resource) for resource in short):
@@ -87,6 +83,14 @@ class Stopgaps:
     @cached_property
     def _in_force(self) -> InForce:
         return InForce(self._store, self._policy)
+
+    def _is_meant_to_wait(self, tenant: str, name: str | None) -> bool:
+        """A planned cap is meant to throttle. A planned tier is not, and a new service can look like a job."""
+        workload = self._policy.rule_for(tenant, name).workload
+        planned = [layer for layer in self._in_force.lasting(tenant)[-1:] if layer.origin is Origin.PLAN]
+        if workload == "batch" or any(not layer.target.tier for layer in planned):
+            return True
+        return not (workload or planned) and bool(self._view.baseline.is_job[self._view.recent.rows[tenant]])
 
     def _uses(self, proposal: Proposal, resource: Resource) -> bool:
         """Whether the tenant comes near its cap or, for a raise, near the quota that it would return to."""

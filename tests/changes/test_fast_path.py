@@ -95,6 +95,15 @@ def test_no_raise_without_room_or_for_a_job(tmp_path, others, role):
     assert bench.proposals() == []
 
 
+def test_a_planned_tier_is_raised_even_if_the_tenant_looks_like_a_job(tmp_path):
+    bench = Bench(tmp_path)
+    bench.wish("search", "bronze", role=Role.JOB)
+    bench.run(3 * MINUTE)
+    bench.send("search", 9)
+    bench.run(3 * MINUTE)
+    assert bench.ingress_writes("search") == [4, 16]
+
+
 def test_no_raise_undoes_a_cap_that_protects_others(tmp_path):
     bench = Bench(tmp_path)
     bench.wish("etl", cap("etl", 20), victims=("checkout",))
