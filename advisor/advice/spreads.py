@@ -8,7 +8,7 @@ from advisor.advice.capacity import flagged
 from advisor.advice.guardrails import moved
 from advisor.domain.clock import DAY
 from advisor.domain.history import History, Signal
-from advisor.domain.quota import DIRECTIONS, Quota, Resource, Spread
+from advisor.domain.quota import DIRECTIONS, Quota, Resource, Spread, allowance
 from models.series import Numbers, zeroed
 
 _BUSY = 0.25  # of the tenant's own peak; a trickle lands on one broker and says nothing
@@ -29,6 +29,17 @@ def live_shares(recent: History, direction: Resource) -> tuple[Numbers, Numbers]
     if usage is None or usage.share is None or not recent.steps:
         return np.zeros(len(recent.tenants)), np.zeros(len(recent.tenants))
     return zeroed(usage.mean).min(axis=1), zeroed(usage.share.astype(np.float32)).min(axis=1)
+
+
+def during_flood(usual: Spread, recent: History, tenant: str, brokers: int) -> Spread:
+    """By where the tenant's bytes land now. A newcomer has no settled share, and a flood need not follow one."""
+
+    def factor(direction: Resource) -> float:
+        usage = recent.usage.get(direction)
+        share = np.nan if usage is None or usage.share is None else float(usage.share[recent.rows[tenant], -1])
+        return allowance(brokers, share, usual.spare) if share > 0 else usual[direction]
+
+    return replace(usual, ingress=factor(Resource.INGRESS), egress=factor(Resource.EGRESS))
 
 
 def narrowed(old: Spread, new: Spread) -> Spread:

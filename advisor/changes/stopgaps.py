@@ -6,6 +6,7 @@ from functools import cached_property
 
 from advisor.advice.guardrails import Conditions
 from advisor.advice.live import LiveView, Offender, capped, is_draining, relief
+from advisor.advice.spreads import during_flood
 from advisor.advice.wording import noun
 from advisor.changes.drafting import draft
 from advisor.changes.ledger import Ledger
@@ -135,7 +136,9 @@ class Stopgaps:
         tenant, recent = target.tenant, self._view.recent
         proposal = draft(self._policy, self._in_force, target, recent.names.get(tenant), origin, summary, self._now)
         if origin is Origin.EPISODE:
-            proposal = replace(proposal, needs_person=proposal.needs_person or self._why_not_alone(target))
+            spread = during_flood(proposal.spread, recent, tenant, self._in_force.health.brokers)
+            needs_person = proposal.needs_person or self._why_not_alone(target)
+            proposal = replace(proposal, spread=spread, needs_person=needs_person)
         self._ledger.file(replace(proposal, lasts=LASTS[origin], expires=self._now + LASTS[origin]))
 
     def _why_not_alone(self, target: Target) -> str | None:

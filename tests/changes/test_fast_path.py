@@ -26,6 +26,13 @@ def test_a_flood_is_capped_within_three_intervals_and_freed_afterwards(tmp_path)
     ]
 
 
+def test_a_cap_binds_on_a_newcomer_whose_spread_over_the_brokers_has_not_settled(tmp_path):
+    bench = Bench(tmp_path, brokers=3)
+    bench.send("etl", 400)
+    bench.run(5 * MINUTE)
+    assert bench.ingress_writes("etl") == [pytest.approx(66 / 3, rel=0.01)]
+
+
 def test_one_bad_reading_is_no_episode(tmp_path):
     bench = Bench(tmp_path)
     bench.send("etl", 400)
