@@ -73,6 +73,16 @@ def unstarve(served: Numbers, usual: Numbers, starts: Indices, ends: Indices, st
     return np.where(was_held[:, stretch] & np.isfinite(seen), demand, seen)
 
 
+def evened(total: Numbers, period: int) -> Numbers:
+    """What to multiply each step by, to take out a dip and a catch-up that repeat every `period` steps."""
+    steps = np.arange(len(total))
+    firsts = np.clip(steps - period // 2, 0, max(len(total) - period, 0))
+    ends = np.minimum(firsts + period, len(total))
+    means = sums(total, firsts, ends) / np.maximum(sums(np.sign(total), firsts, ends), 1)
+    factors: Numbers = np.divide(means, total, out=np.ones(len(total)), where=total > 0)
+    return factors
+
+
 def hurry(served: Numbers, floor: float, speedup: Numbers) -> Numbers:
     """One job's demand: each run's volume, sent `speedup` times as fast as it was served and so over sooner."""
     above = zeroed(served - floor)

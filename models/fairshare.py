@@ -18,6 +18,8 @@ _LONGEST_WINDOW = DAY_SLOTS - 4
 _MOST_WINDOWS = 4
 _WORTH_A_WINDOW = 1.1  # times the rate outside it
 _NEARLY = 1.06  # times the shortest running time
+_SIMPLER = 1.04  # times that again, to save a window
+_AFTER_HOURS = 0.05  # of a job's weight, before it has ever started and after it is due
 _TURNS = 6
 
 
@@ -56,6 +58,16 @@ class Claim:
         slots: Indices = (firsts[:, None] + np.arange(length + 1)) % WEEK_SLOTS
         return slots
 
+    def in_time(self) -> Numbers:
+        """For each slot, the part of it that lies between the job's latest start and its deadline."""
+        assert self.due is not None
+        first, last = self.job.start + self.job.drifts.max(), self.job.start + self.due
+        offsets = np.arange(first // SLOT_MINUTES, max(last, first) // SLOT_MINUTES + 1)
+        parts = np.minimum(offsets + 1, last / SLOT_MINUTES) - np.maximum(offsets, first / SLOT_MINUTES)
+        week = np.zeros(WEEK_SLOTS)
+        np.add.at(week, (_MIDNIGHTS[list(self.job.days), None] + offsets) % WEEK_SLOTS, np.clip(parts, 0, 1)[None])
+        return week
+
     def length(self, rates: Numbers, volume: float) -> int:
         """The slots that it takes to send `volume` at these rates, from its latest start."""
         slots = self.slots(WEEK_SLOTS)[:, self.leeway if self.job.is_scheduled else 0 :]
@@ -70,14 +82,14 @@ class Share:
 
 
 def fair_share(free: Numbers, wanted: Numbers, weight: Numbers) -> Numbers:
-    """Weighted max-min fairness in each slot. `wanted` is (claims, slots); what one leaves, the others share."""
-    fill = wanted / weight[:, None]
+    """Weighted max-min fairness in each slot. `wanted` and `weight` are (claims, slots)."""
+    fill = wanted / weight
     order = np.argsort(fill, axis=0)
     ranked = np.take_along_axis(wanted, order, axis=0)
     taken_by_smaller = np.cumsum(ranked, axis=0) - ranked
-    weight_of_rest = np.cumsum(weight[order][::-1], axis=0)[::-1]
+    weight_of_rest = np.cumsum(np.take_along_axis(weight, order, axis=0)[::-1], axis=0)[::-1]
     level = ((free - taken_by_smaller) / weight_of_rest).max(axis=0)
-    share: Numbers = np.minimum(wanted, weight[:, None] * np.maximum(level, 0))
+    share: Numbers = np.minimum(wanted, weight * np.maximum(level, 0))
     return share
 
 
@@ -87,25 +99,31 @@ def share_out(free: Numbers, claims: list[Claim]) -> list[Share]:
     wanted = np.minimum(skew * [claim.wanted for claim in claims], free.max())[:, None]
     volume = skew * [claim.job.volume for claim in claims]
     largest = skew * [1.1 * np.quantile(claim.job.volumes, 0.95) for claim in claims]
-    allowed = np.array([60 * max(c.due - c.job.drifts.max(), 1) if c.due else np.inf for c in claims])
+    in_time = {row: claim.in_time() for row, claim in enumerate(claims) if claim.due}
     has_windows = np.array([claim.has_windows for claim in claims])[:, None]
     # Rates in proportion to the root of volume give the least total running time.
-    weight = np.sqrt(volume) * [claim.priority for claim in claims]
+    weight = np.repeat((np.sqrt(volume) * [claim.priority for claim in claims])[:, None], WEEK_SLOTS, axis=1)
+    for row, parts in in_time.items():
+        weight[row, parts == 0] *= _AFTER_HOURS
 
     lengths = np.minimum(np.ceil(largest / wanted[:, 0] / _SLOT_SECONDS), WEEK_SLOTS).astype(int)
     for _ in range(_TURNS):
         active = _activity(claims, lengths)
-        at_worst = fair_share(np.full(WEEK_SLOTS, free.min()), wanted * active, weight)
+        all_day = weight.max(axis=1, keepdims=True) * np.ones(WEEK_SLOTS)
+        at_worst = fair_share(np.full(WEEK_SLOTS, free.min()), wanted * active, all_day)
         base = at_worst.min(axis=1, where=active, initial=np.inf)
         most = np.where(has_windows, wanted, base[:, None])
-        rates = fair_share(free, most * active, weight)
+        floors = base[:, None] * active
+        rates = floors + fair_share(free - floors.sum(axis=0), most * active - floors, weight)
         rooms = free - rates.sum(axis=0) + rates
         shared_for = lengths
         reach = np.where(active, rates, np.clip(rooms, base[:, None], most))
         lengths = np.array([claim.length(reach[row], largest[row]) for row, claim in enumerate(claims)])
         # A job that would be late gets more, unless it would be late even with the cluster to itself.
-        lateness = np.clip((lengths + 0.5) * _SLOT_SECONDS / allowed, 1, 2)
-        weight = weight * np.where(volume / wanted[:, 0] < allowed, lateness, 1)
+        for row, parts in in_time.items():
+            seconds = parts * _SLOT_SECONDS / len(claims[row].job.days)
+            if volume[row] < wanted[row, 0] * seconds.sum():
+                weight[row, parts > 0] *= np.clip((largest[row] / (reach[row] @ seconds)) ** 3, 1, 3)
 
     shares = []
     for row, claim in enumerate(claims):
@@ -142,28 +160,44 @@ def _hours_to_cover(claim: Claim, length: int, rates: Numbers) -> tuple[Indices,
 
 
 def _windows(claim: Claim, starts: Numbers, ceiling: Numbers, base: float) -> Numbers:
-    """The fewest level steps under `ceiling` with which the job ends nearly as soon as it could."""
+    """The fewest level steps under `ceiling` with which the job ends nearly as soon as it could, or in time."""
     edges = np.arange(len(ceiling) + 1)
     volumes = claim.skew * np.quantile(claim.job.volumes, (0.25, 0.75))[:, None] / _SLOT_SECONDS
 
-    def ends(rates: Numbers) -> Numbers:
+    def ends(rates: Numbers, volumes: Numbers = volumes) -> Numbers:
         sent = np.append(0, np.cumsum(rates))
         goal = np.interp(starts, edges, sent) + volumes
         finish: Numbers = np.maximum(np.interp(goal, sent, edges), starts) + np.maximum(goal - sent[-1], 0) / base
         return finish
 
-    soonest = ends(ceiling)
-    running = ((edges[1:, None, None] > starts) & (edges[:-1, None, None] < soonest)).mean(axis=(1, 2))
+    def took(rates: Numbers) -> float:
+        return float(np.mean(ends(rates) - starts))
+
+    def late(rates: Numbers) -> int:
+        if claim.due is None:
+            return 0
+        due = (claim.job.start + claim.due) / SLOT_MINUTES - claim.opens
+        return int(np.sum(ends(rates, 1.03 * claim.skew * claim.job.volumes.max(keepdims=True) / _SLOT_SECONDS) > due))
+
+    running = ((edges[1:, None, None] > starts) & (edges[:-1, None, None] < ends(ceiling))).mean(axis=(1, 2))
     rates = np.full(len(ceiling), base)
-    # With a deadline to meet, it gives up time only if it has that time to spare.
-    spare = np.inf if claim.due is None else max(claim.due / SLOT_MINUTES / 1.2 - (soonest - starts).max(), 0)
-    good_enough = min(_NEARLY * np.mean(soonest - starts), np.mean(soonest - starts) + spare)
     for steps in _staircases(ceiling, running + 0.01):
-        if np.mean(ends(rates) - starts) <= good_enough:
+        if took(rates) <= _NEARLY * took(ceiling) and late(rates) <= late(ceiling):
             break
         is_used = claim.job.is_scheduled or np.isin(steps, steps[running > 0])
         rates = np.where(is_used & (steps >= _WORTH_A_WINDOW * base), steps, base)
+    slowest, most_late = _SIMPLER * max(took(rates), _NEARLY * took(ceiling)), late(rates)
+    while options := [fewer for fewer in _merges(rates, base) if took(fewer) <= slowest and late(fewer) <= most_late]:
+        rates = min(options, key=took)
     return rates
+
+
+def _merges(rates: Numbers, base: float) -> Iterator[Numbers]:
+    """Each way to save a window by lowering it to the one beside it."""
+    edges = [0, *(np.flatnonzero(np.diff(rates)) + 1), len(rates)]
+    for first, middle, end in zip(edges, edges[1:], edges[2:], strict=False):
+        if (lower := min(rates[first], rates[middle])) > base:
+            yield np.concatenate([rates[:first], np.full(end - first, lower), rates[end:]])
 
 
 def _staircases(ceiling: Numbers, worth: Numbers) -> Iterator[Numbers]:

@@ -9,11 +9,13 @@ from models.series import Indices, Numbers, stretches, sums, zeroed
 
 DAY_MINUTES = 1440
 _FURTHEST_DRIFT = 180  # minutes
+_PAUSE = 30  # minutes: a shorter one is part of a run, unless it comes like clockwork
 
 
 class Rhythm(StrEnum):
     DAILY = "daily"
     WEEKLY = "weekly"
+    FORTNIGHTLY = "fortnightly"
     IRREGULAR = "irregular"
     ONE_OFF = "one-off"
 
@@ -25,26 +27,34 @@ class Job:
     rhythm: Rhythm
     starts: Indices  # each run's first step
     ends: Indices
+    lasted: Indices  # the steps that each run was seen to take, held back or not
     volumes: Numbers  # of each run, above the level between runs
     speed: float  # above that level too
     clock: Indices  # each run's start, in minutes of the week
     start: int  # the usual one, in minutes of the day
     drifts: Indices  # minutes from `start`, for the runs that kept to the schedule
     days: tuple[int, ...]  # on which it starts
+    every: float | None  # minutes between runs, if they come like clockwork several times a day
 
     @property
     def is_scheduled(self) -> bool:
-        return self.rhythm in (Rhythm.DAILY, Rhythm.WEEKLY)
+        return self.rhythm in (Rhythm.DAILY, Rhythm.WEEKLY, Rhythm.FORTNIGHTLY)
 
     @property
     def volume(self) -> float:
         return float(np.median(self.volumes))
 
 
-def recognise(demand: Numbers, usual: float, peak: float, local_minutes: Indices, step_seconds: float) -> Job | None:
+def recognise(
+    demand: Numbers, served: Numbers, usual: float, peak: float, local_minutes: Indices, step_seconds: float
+) -> Job | None:
     """The runs in which one tenant rises from `usual` towards `peak`. `local_minutes` counts from some Monday."""
     above = zeroed(demand - usual)
-    starts, ends = stretches(above > 0.1 * max(peak - usual, 0), gap=round(1800 / step_seconds))
+    least = 0.1 * max(peak - usual, 0)
+    starts, ends = stretches(above > least)
+    every = period(local_minutes[starts])
+    if every is None:
+        starts, ends = stretches(above > least, gap=round(60 * _PAUSE / step_seconds))
     if not len(starts):
         return None
     volumes = sums(above, starts, ends) * step_seconds
@@ -58,8 +68,22 @@ def recognise(demand: Numbers, usual: float, peak: float, local_minutes: Indices
     punctual = np.abs(drifts) <= _FURTHEST_DRIFT
     dates = np.unique((minutes - drifts)[punctual] // DAY_MINUTES)
     weeks = len(demand) * step_seconds / (7 * 86400)
-    rhythm, days = _rhythm(dates, len(starts), weeks)
-    return Job(rhythm, starts, ends, volumes, speed, minutes % (7 * DAY_MINUTES), start, drifts[punctual], days)
+    rhythm, days = _rhythm(dates, drifts, weeks)
+    rests = np.append(np.flatnonzero(~(served - usual > least / 5)), len(served))
+    lasted = np.minimum(rests[np.searchsorted(rests, ends)], np.append(starts[1:], len(served))) - starts
+    clock = minutes % (7 * DAY_MINUTES)
+    return Job(rhythm, starts, ends, lasted, volumes, speed, clock, start, drifts[punctual], days, every)
+
+
+def period(minutes: Indices) -> float | None:
+    """The minutes between these moments, if they come like clockwork, several times a day and for days."""
+    if len(minutes) < 6 or minutes[-1] - minutes[0] < 2 * DAY_MINUTES:
+        return None
+    gaps = np.diff(minutes)
+    usual = float(np.sort(gaps)[len(gaps) // 2])
+    regular = gaps[np.abs(gaps - usual) <= 0.2 * usual]
+    is_clockwork = len(regular) >= 0.75 * len(gaps) and regular.sum() >= gaps.sum() / 2
+    return usual if is_clockwork and usual <= DAY_MINUTES / 2 else None
 
 
 def around(minutes: Indices) -> Indices:
@@ -72,8 +96,10 @@ def usual_time(minutes: Indices) -> int:
     return int(centre + np.sort(around(minutes - centre))[len(minutes) // 2]) % DAY_MINUTES
 
 
-def _rhythm(dates: Indices, runs: int, weeks: float) -> tuple[Rhythm, tuple[int, ...]]:
-    every_day = tuple(range(7))
+def _rhythm(dates: Indices, drifts: Indices, weeks: float) -> tuple[Rhythm, tuple[int, ...]]:
+    every_day, runs = tuple(range(7)), len(drifts)
+    if runs == len(dates) >= 2 and (np.diff(dates) == 14).all() and np.ptp(drifts) <= 60:
+        return Rhythm.FORTNIGHTLY, (int(dates[0] % 7),)
     by_weekday = np.bincount(dates % 7, minlength=7)
     regular = np.flatnonzero(by_weekday >= max(2, round(weeks / 2)))
     if len(dates) >= 0.75 * runs:

@@ -6,14 +6,15 @@ import numpy as np
 
 from advisor.advice.capacity import harmed
 from advisor.advice.profiles import Profile, Survey
-from advisor.advice.wording import date, length, noun, some_of, weekdays
+from advisor.advice.wording import date, every, length, noun, some_of, times, total_length, weekdays
 from advisor.domain.history import broker_traffic
 from advisor.domain.plan import Episode, Finding, FindingKind
 from advisor.domain.tenant import is_shared
 from advisor.domain.units import count
 from advisor.domain.window import format_time_of_day
+from advisor.policy.tenants import Priority
 from models.contention import MATERIAL, Crowd
-from models.jobs import DAY_MINUTES, around, usual_time
+from models.jobs import DAY_MINUTES, around, period, usual_time
 from models.series import Flags, Indices, Numbers, steps_of, zeroed
 
 _LEAST_SHORTAGE_MINUTES = 60
@@ -80,12 +81,14 @@ def _harm(found: Survey, profile: Profile, crowd: Crowd, complaints: dict[int, F
 
 def _victims(found: Survey, profile: Profile, harms: list[Harm]) -> tuple[list[int], Numbers, str]:
     """Those who were hurt often enough for it not to be their own ups and downs, and a sentence on them."""
-    times = np.sum([harm.minutes > 0 for harm in harms], axis=0)
+    hurts = np.sum([harm.minutes > 0 for harm in harms], axis=0)
     behind = np.max([harm.behind for harm in harms], axis=0)
     minutes = np.sum([harm.minutes for harm in harms], axis=0)
-    rows = np.flatnonzero((times > 0) & (times >= times.max() / 3))
+    rows = np.flatnonzero((hurts > 0) & (hurts >= hurts.max() / 3))
     rows = rows[np.lexsort((-profile.mean[rows], -minutes[rows]))]
-    who, is_one = some_of([found.label(row) for row in rows.tolist()]), len(rows) == 1
+    ranks = {priority: rank for rank, priority in enumerate(Priority)}
+    by_concern = sorted(rows.tolist(), key=lambda row: (-ranks[found.rules[row].priority], -profile.mean[row]))
+    who, is_one = some_of([found.label(row) for row in by_concern]), len(rows) == 1
     if not len(rows):
         sentence = "No service's bytes dipped, but a full cluster slows every request."
     elif behind[rows].max() >= 1:
@@ -107,7 +110,8 @@ def _noisy_tenant(found: Survey, profile: Profile, row: int, harms: dict[Crowd, 
         if blame < 0.8 and others
         else ""
     )
-    summary = f"{found.label(row)}{company} fills {_what(found, profile, steps)} {_when(found, crowds)}. {harm}"
+    when = _when(found, demand.pressure.total, crowds)
+    summary = f"{found.label(row)}{company} fills {_what(found, profile, steps)} {when}. {harm}"
     if is_shared(tenant) or found.rules[row].shared:
         summary += " Many applications share this principal: give each its own, so that a cap holds only the noisy one."
 
@@ -184,7 +188,7 @@ def _what(found: Survey, profile: Profile, steps: Indices) -> str:
     return f"{resource} on broker {max(traffic, key=traffic.__getitem__).removeprefix(prefix)}"
 
 
-def _when(found: Survey, crowds: list[Crowd]) -> str:
+def _when(found: Survey, total: Numbers, crowds: list[Crowd]) -> str:
     """Such as `from 02:05 to 03:20 on 26 of 28 nights`."""
     starts = found.minutes[[crowd.start for crowd in crowds]]
     lengths = np.array([crowd.end - crowd.start for crowd in crowds]) * found.step_minutes
@@ -196,21 +200,25 @@ def _when(found: Survey, crowds: list[Crowd]) -> str:
     span = f"from {format_time_of_day(start)} to {format_time_of_day(start + usual_length)}"
     if len(crowds) == 1:
         return f"once, {span} on {first}"
-    if np.median(np.abs(drifts)) > 120:
-        return f"at changing times, {count(len(crowds), 'time')} for {length(lengths.sum())} in all"
+    if interval := period(starts):
+        return f"{every(interval)}, for {length(usual_length)} at a time"
+    if np.quantile(np.abs(drifts), 0.5, method="higher") > 120:
+        return f"at changing times, {times(len(crowds))} for {total_length(lengths.sum())} in all"
     dates = np.unique((starts - drifts) // DAY_MINUTES)
     days = np.unique(dates % 7)
     if len(days) <= min(2, len(dates) / 2):
-        return f"{span} on {weekdays(days.tolist())}, {count(len(dates), 'time')}"
-    period = "night" if not 6 * 60 <= start < 21 * 60 else "day"
-    return f"{span} on {len(dates)} of {count(max(round(found.days), len(dates)), period)}"
+        return f"{span} on {weekdays(days.tolist())}, {times(len(dates))}"
+    unit = "night" if not 6 * 60 <= start < 21 * 60 else "day"
+    at_that_time = (start - found.minutes) % DAY_MINUTES < found.step_minutes
+    watched = int(np.isfinite(total[at_that_time]).sum())
+    return f"{span} on {len(dates)} of {count(max(watched, len(dates)), unit)}"
 
 
 def _evidence(found: Survey, profile: Profile, crowds: list[Crowd]) -> list[str]:
     pressure, resource = profile.demand.pressure, profile.demand.resource
     minutes = len(_steps(crowds)) * found.step_minutes
     last = date(found.history.time(crowds[-1].start), found.policy.timezone)
-    evidence = [f"It was full for {length(minutes)} in {count(len(crowds), 'episode')}, last on {last}."]
+    evidence = [f"It was full for {total_length(minutes)} in {count(len(crowds), 'episode')}, last on {last}."]
     if pressure.capacity:
         evidence.append(f"Capacity is {resource.show(pressure.capacity.rate)}, {pressure.capacity.basis}.")
     return evidence + [f"While it was full, {sign}." for sign in pressure.signs]

@@ -1,14 +1,14 @@
 """What the cluster can carry, and when it was full."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import numpy as np
 
 from advisor.domain.clock import HOUR
 from advisor.domain.history import Gauge, History, Signal, Usage, broker_traffic
-from advisor.domain.plan import Capacity, Standing
+from advisor.domain.plan import Capacity, Sighting, Standing
 from advisor.domain.quota import DIRECTIONS, RESOURCES, Resource
 from advisor.policy.schema import Policy
 from models.capacity import HIGH_LOAD, Onset, from_ceiling, from_load, onset
@@ -18,6 +18,7 @@ FULL = 0.95  # of capacity; metrics are too rough to ask for more
 HOT = 1.25  # times a broker's even share
 
 _FULL_OF_CAPS = 0.99
+_DISPROVES = 1.05  # times the top of an estimate's range
 _LEAST_STRAIN = timedelta(minutes=15)
 
 
@@ -75,10 +76,18 @@ def pressures(history: History, policy: Policy | None, standing: Standing) -> di
     found = {}
     for resource, (level, skew) in brokers.items():
         limit = limits[resource]
+        earlier = _still_true(history, totals[resource], strained, stated[resource], standing, resource)
+        if earlier and earlier.sighting and earlier.sighting.is_ceiling:
+            limit = limit or earlier
         full = at_limit(history.usage[resource], level, limit.rate) if limit else np.zeros(history.steps, bool)
         if cause := causes.get(resource):
             full |= strained & (level >= cause.strained)
         capacity = _capacity(limit, by_load.get(resource), cause)
+        if earlier and not cause and (capacity is None or capacity.rate > _DISPROVES * earlier.high):
+            capacity = earlier
+        if capacity and capacity is not earlier and capacity is not stated[resource]:
+            size = given.rate if (given := stated[resource]) else None
+            capacity = replace(capacity, sighting=Sighting(capacity is limit, history.end, size, standing.brokers))
         seen = tuple(sign for sign, steps in signs.items() if (steps & full).any())
         found[resource] = Pressure(totals[resource], level, skew, capacity, full, seen)
     return found
@@ -99,6 +108,23 @@ def _stated(resource: Resource, policy: Policy | None, standing: Standing) -> Ca
     if rate := standing.capacity[resource]:
         return Capacity(rate, rate, rate, "from the cluster's size")
     return None
+
+
+def _still_true(
+    history: History, total: Numbers, strained: Flags, stated: Capacity | None, standing: Standing, resource: Resource
+) -> Capacity | None:
+    """The last plan's estimate, unless the cluster has been resized or has since carried more with ease.
+
+    Caps that work leave no episodes, so history alone would forget the very capacity that they were sized for.
+    """
+    earlier = standing.estimates.get(resource)
+    if earlier is None or (seen := earlier.sighting) is None:
+        return None
+    if seen.stated != (stated and stated.rate) or (standing.brokers or 0) > (seen.brokers or np.inf):
+        return None
+    since = slice(history.index(seen.at), None)
+    with_ease = (total[since] > _DISPROVES * earlier.high) & ~strained[since]
+    return None if int(with_ease.sum()) * history.step >= _LEAST_STRAIN else earlier
 
 
 def _ceiling(history: History, resource: Resource, total: Numbers) -> Capacity | None:

@@ -44,12 +44,15 @@ def plan_caps(found: Survey, profile: Profile, growth: float) -> dict[int, Cap]:
     services, at_most = _services_by_slot(found, profile, rows) * growth
     reserved = float(demand.usual[rows] @ skew[rows])
     free = np.minimum(FILL * capacity.rate - services, capacity.rate - at_most) - reserved
-    free = np.maximum(free, _LEAST_FREE * capacity.rate)
+    least = _LEAST_FREE * capacity.rate
     left = (
         f"Other tenants need {_range(resource, services)} of {noun(resource)}, by the hour. Up to {FILL:.0%} of a "
-        f"capacity of {resource.show(capacity.rate)}, that leaves {_range(resource, free)}"
+        f"capacity of {resource.show(capacity.rate)}, that leaves {_range(resource, zeroed(free))}"
         + (f", which {len(rows)} tenants share." if len(rows) > 1 else ".")
     )
+    if free.min() < least:
+        left += f" Jobs always get {resource.show(least)}, so at the busiest hours the cluster may still be full."
+    free = np.maximum(free, least)
     if resource is Resource.REQUEST:
         each = float(free.min()) / len(rows)
         return {row: _cap(found, profile, row, each, np.full(WEEK_SLOTS, each), free, left) for row in rows}
@@ -66,13 +69,17 @@ def windows_of(base: Quota, caps: dict[Resource, Cap]) -> tuple[Window, ...]:
         return ()
     rates = np.array([cap.rates for cap in caps.values()])
     changes = np.flatnonzero((rates != np.roll(rates, 1, axis=1)).any(axis=0)).tolist()
+    # From the first rise, so that a night's windows read in order even across midnight.
+    at_base = (rates == rates.min(axis=1, keepdims=True)).all(axis=0)
+    first = next((place for place, slot in enumerate(changes) if at_base[slot - 1]), 0)
+    changes = changes[first:] + changes[:first]
     days = defaultdict(list)
     for start, end in zip(changes, changes[1:] + changes[:1], strict=True):
         raised = Quota.build({resource: float(cap.rates[start]) for resource, cap in caps.items()}.get).over(base)
         if raised != base:
             days[start % DAY_SLOTS * SLOT_MINUTES, end % DAY_SLOTS * SLOT_MINUTES, raised].append(start // DAY_SLOTS)
     return tuple(
-        Window(Span(start, end, () if len(on) == len(DAYS) else tuple(DAYS[day] for day in on)), quota)
+        Window(Span(start, end, () if len(on) == len(DAYS) else tuple(DAYS[day] for day in sorted(on))), quota)
         for (start, end, quota), on in days.items()
     )
 
@@ -184,6 +191,11 @@ def _cap(found: Survey, profile: Profile, row: int, base: float, rates: Numbers,
         if least <= held.min() and held.max() <= most and _will_do(held, bounded, np.append(room, base) + usual):
             reasons.append("The cap in force is close to that, so it stays.")
             bounded = held
+    if bounded.max() > bounded[-1]:
+        reasons.append(
+            f"{resource.show(float(bounded[-1]))} fits at the busiest hour. Windows raise that to "
+            f"{resource.show(float(bounded.max()))} at most, from before it starts until its longest run would end."
+        )
     return Cap(float(bounded[-1]), bounded[:-1], room, tuple(reasons))
 
 

@@ -1,13 +1,15 @@
 """Advice on the default quota, which binds every tenant that has none of its own."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from advisor.advice.profiles import Survey
-from advisor.advice.wording import some_of
-from advisor.domain.plan import Advice, Role
+from advisor.advice.wording import length, some_of
+from advisor.domain.plan import Advice, Replay, Role
 from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota
 from advisor.domain.target import Target
 from advisor.domain.tenant import DEFAULT_TENANT
+from models.jobs import DAY_MINUTES
 
 _SUITS = 0.8  # of tenants
 
@@ -29,19 +31,35 @@ def advise_default(found: Survey, advice: Mapping[str, Advice], no_cut: str | No
         return result(target, f"The default quota is {policy.default_tier}, as the policy asks.")
 
     inheriting = [row for row, tenant in enumerate(found.history.tenants) if tenant not in found.standing.explicit]
+    inheriting.sort(key=lambda row: -max(profile.peak[row] for profile in found.profiles.values()))
     if unmanaged := [found.label(row) for row in inheriting if not found.rules[row].managed]:
         why = f"it would change the quota of {some_of(unmanaged)}, which the policy says not to manage"
         return result(unchanged, f"No advice, because {why}. Give each a quota of its own first.")
     if no_cut and quota.is_below(current):
         return result(unchanged, f"No advice, because {no_cut}.")
-    squeezed = [
-        found.label(row) for row in inheriting if not _fits(advice[found.history.tenants[row]], tier, policy.headroom)
-    ]
+    bound = {found.label(row): advice[found.history.tenants[row]] for row in inheriting}
+    if stranded := [name for name, one in bound.items() if _is_stranded(one, quota, current)]:
+        why = f"{policy.default_tier} would throttle {some_of(stranded)}, for which the plan has no quota"
+        return result(unchanged, f"No advice, because {why}. Give each a quota of its own first.")
+    squeezed = [name for name, one in bound.items() if not _fits(one, tier, policy.headroom)]
     risk = "Low: every tenant that it binds has room under it."
     if squeezed:
         risk = f"It is too small for {some_of(squeezed)}: apply their own quotas first."
     summary = f"The policy's default_tier is {policy.default_tier}. It keeps a new tenant from filling the cluster."
-    return result(target, summary, risk)
+    return replace(result(target, summary, risk), replay=_replay(found, inheriting, quota))
+
+
+def _is_stranded(advice: Advice, quota: Quota, current: Quota) -> bool:
+    """Whether the new default would cut below its peak, in a resource for which it gets nothing of its own."""
+    return any(quota.limit(r) < min(advice.peak[r] or 0, current.limit(r)) for r in advice.target.keep)
+
+
+def _replay(found: Survey, inheriting: list[int], quota: Quota) -> Replay:
+    profiles = found.profiles.items()
+    over = [found.label(row) for row in inheriting if any(p.highest[row] > quota.limit(r) for r, p in profiles)]
+    outcome = f"it throttles {some_of(over) if over else 'nobody'}"
+    summary = f"Replayed on the last {length(found.days * DAY_MINUTES)} with no other change, {outcome}."
+    return Replay(found.days, 0, 0, summary=summary, outcome=outcome)
 
 
 def _suggestion(found: Survey, advice: Mapping[str, Advice], current: Quota) -> str:

@@ -14,11 +14,14 @@ from advisor.domain.quota import Resource
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import TenantRule
 from models.contention import USUAL_ROOM, Crowd, find_crowds, usual_levels
-from models.demand import UNSEEN, hourly_peaks, hurry, unstarve, unthrottle
+from models.demand import UNSEEN, evened, hourly_peaks, hurry, unstarve, unthrottle
+from models.jobs import period
 from models.replay import CATCH_UP
 from models.series import Flags, Numbers, blocks, steps_of, stretches, zeroed
 
 SURGE = 2.4  # times a tenant's usual level: a run or a runaway, and no longer its daily peak
+
+_RESTLESS = 180  # minutes between runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +115,17 @@ def _undo_starvation(rates: Numbers, usual: Numbers, crowds: list[Crowd], steps_
     for crowd in surges:
         disturbed[max(crowd.start - 1, 0) : crowd.settled] = True  # the step before may be full in part
     starts, ends = stretches(disturbed)
-    steps, _ = steps_of(starts, ends)
     offenders = np.unique(np.concatenate([crowd.offenders for crowd in surges]))
     untouched = rates[offenders]
-    for rows in blocks(len(rates)):
-        rates[rows, steps] = unstarve(rates[rows], usual[rows], starts, ends, steps_per_hour)
+    # A job that returns before its victims have settled leaves no calm level to draw a curve between.
+    every = period(np.array([round(crowd.start * 60 / steps_per_hour) for crowd in surges]))
+    if every and every <= _RESTLESS and np.sum(ends - starts) > len(disturbed) / 2:
+        others = sum(zeroed(rates[rows]).sum(axis=0) for rows in blocks(len(rates))) - zeroed(untouched).sum(axis=0)
+        rates *= np.where(disturbed, evened(zeroed(others), round(every * steps_per_hour / 60)), 1).astype(np.float32)
+    else:
+        steps, _ = steps_of(starts, ends)
+        for rows in blocks(len(rates)):
+            rates[rows, steps] = unstarve(rates[rows], usual[rows], starts, ends, steps_per_hour)
     rates[offenders] = untouched
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from advisor.advice.growth import crossings, outgrowing, weeks_left
 from advisor.advice.outlook import without_events
 from advisor.advice.profiles import Survey
-from advisor.advice.wording import length, noun
+from advisor.advice.wording import noun, total_length
 from advisor.domain.history import Floats
 from advisor.domain.plan import Advice, Capacity, Finding, FindingKind, Role
 from advisor.domain.quota import DIRECTIONS, Resource
@@ -52,7 +52,7 @@ def _throttled(found: Survey, row: int, advice: Advice) -> Iterator[Finding]:
         if resource is Resource.REQUEST and advice.target.tier is None and resource in advice.target.sets:
             continue
         summary = (
-            f"{found.label(row)} was throttled for {length(minutes)} at about {resource.show(held)} of "
+            f"{found.label(row)} was throttled for {total_length(minutes)} at about {resource.show(held)} of "
             f"{noun(resource)}, while its demand peaks near {resource.show(peak)}."
         )
         yield Finding(FindingKind.THROTTLED, summary, advice.target.tenant, resource, minutes=float(minutes))

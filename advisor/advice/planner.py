@@ -8,7 +8,7 @@ from datetime import datetime
 import numpy as np
 
 from advisor.advice.attribution import Attribution, attribute
-from advisor.advice.coverage import cluster_doubt
+from advisor.advice.coverage import cluster_doubt, is_patchy
 from advisor.advice.default import advise_default
 from advisor.advice.expectations import Expectation, expect
 from advisor.advice.findings import capacities, quota_findings
@@ -17,6 +17,7 @@ from advisor.advice.reasons import reasons, risk, summarise
 from advisor.advice.replays import Comparison
 from advisor.advice.storms import find_storms
 from advisor.advice.targets import Decider, Decision
+from advisor.advice.wording import some_of
 from advisor.domain.history import History
 from advisor.domain.plan import Advice, Finding, FindingKind, Plan, Role, Standing
 from advisor.domain.progress import Progress, unwatched
@@ -40,7 +41,7 @@ def plan_from(found: Survey, now: datetime, progress: Progress = unwatched) -> P
     progress("Forecasting", 0.3)
     expected = {resource: expect(found, profile) for resource, profile in found.profiles.items()}
     progress("Choosing quotas", 0.6)
-    decider = Decider(found, expected, now)
+    decider = Decider(found, expected, attribution.findings, now)
     decisions = [decider.decide(row) for row in range(len(history.tenants))]
     progress("Replaying", 0.7)
     comparison = Comparison(found, {decision.target.tenant: decision.target for decision in decisions})
@@ -49,17 +50,17 @@ def plan_from(found: Survey, now: datetime, progress: Progress = unwatched) -> P
     findings = sorted([*attribution.findings, *quota_findings(found, advice), *find_storms(history)], key=_importance)
     _add_bands(found, expected, advice, findings)
     doubt = cluster_doubt(found.history, now)
-    default = advise_default(found, advice, doubt)
     return replace(
         plan,
         capacity=capacities(found),
         episodes=tuple(attribution.episodes),
         findings=tuple(findings),
         advice=advice,
-        default=replace(default, replay=comparison.whole) if default.target.sets else default,
+        default=advise_default(found, advice, doubt),
         replay=comparison.whole,
         accuracy=next((one.outlook.accuracy for one in expected.values() if one.outlook.accuracy), None),
-        notes=tuple(_notes(found, doubt)),
+        notes=tuple(_notes(found, decisions, doubt)),
+        knows_quotas=bool(found.standing.quotas),
     )
 
 
@@ -128,7 +129,7 @@ def _add_bands(
         advice[tenant] = replace(one, bands=bands)
 
 
-def _notes(found: Survey, doubt: str | None) -> Iterator[str]:
+def _notes(found: Survey, decisions: list[Decision], doubt: str | None) -> Iterator[str]:
     profiles = found.profiles
     if unknown := [d for d in DIRECTIONS if d in profiles and profiles[d].demand.pressure.capacity is None]:
         yield (
@@ -137,3 +138,17 @@ def _notes(found: Survey, doubt: str | None) -> Iterator[str]:
         )
     if doubt:
         yield f"No cut is advised, because {doubt}."
+    sizes = np.sum([profiles[d].peak for d in DIRECTIONS if d in profiles], axis=0)
+    managed = [row for row in np.argsort(-sizes, kind="stable").tolist() if found.rules[row].managed]
+    patchy = np.all([is_patchy(profiles[d]) for d in DIRECTIONS if d in profiles], axis=0)
+    if unseen := [found.label(row) for row in managed if patchy[row] and not decisions[row].caps]:
+        yield (
+            f"Many rows are missing for {some_of(unseen)}. A missing row is unknown, not zero, so it supports no cut "
+            "and no first quota. If it means that the tenant was idle, give it as 0."
+        )
+    too_large = [row for row in managed if (tier := decisions[row].tier) and not tier.covers]
+    if rows := [row for row in too_large if not found.rules[row].max_tier]:
+        needs = [need for row in rows for need in decisions[row].needs.items()]
+        largest = Quota.build(lambda r: max((need.peak * need.room for of, need in needs if of is r), default=None))
+        names = some_of([found.label(row) for row in rows])
+        yield f"No tier gives {names} room to catch up. Add one of at least {largest}."

@@ -181,8 +181,9 @@ def _offences(crowds: list[Crowd], step: timedelta) -> dict[int, list[Crowd]]:
     times = Counter(row for crowd in crowds for row in crowd.offenders.tolist())
     offences = defaultdict(list)
     for crowd in crowds:
+        worst = times[int(crowd.offenders[crowd.excess.argmax()])] if len(crowd.offenders) else 0
         for row in crowd.offenders.tolist():
-            if times[row] >= HABIT or times[int(crowd.offenders[crowd.excess.argmax()])] < 3 * HABIT:
+            if times[row] >= max(HABIT, worst / 10) or worst < 3 * HABIT:
                 offences[row].append(crowd)
     lengths = {row: sum(crowd.end - crowd.start for crowd in own) * step for row, own in offences.items()}
     return {row: own for row, own in offences.items() if lengths[row] >= LEAST_OFFENCE}
@@ -204,14 +205,17 @@ def _job(found: Survey, profile: Profile, row: int) -> Job | None:
     surges = peak > SURGE * usual and peak > _QUIET
     rests = usual < _QUIET and highest > 100 * _QUIET
     does_harm = len(profile.offences.get(row, ())) > 1 or has_our_cap(found, row, demand.resource)
-    if rule.workload == "service" or not (is_batch(rule) or surges or rests or does_harm):
+    towers = highest > _MOSTLY_JOB * max(usual, _QUIET)  # in runs too rare to set its ordinary peak
+    if rule.workload == "service" or not (is_batch(rule) or surges or rests or does_harm or towers):
         return None
     top = peak if surges else highest
-    job = recognise(demand.rates[row], usual, top, found.minutes, found.history.step.total_seconds())
+    seconds = found.history.step.total_seconds()
+    job = recognise(demand.rates[row], demand.usage.mean[row], usual, top, found.minutes, seconds)
     if job is None or is_batch(rule):
         return job
     if (job.ends - job.starts).max() * found.history.step > DAY and not does_harm:
         return None  # a service that has just started
     recurs = job.rhythm is not Rhythm.ONE_OFF or profile.month_end[row]
     stands_out = peak > _MOSTLY_JOB * usual / (2 if job.is_scheduled else 1)
+    stands_out |= towers and job.rhythm is Rhythm.FORTNIGHTLY
     return job if rests or (recurs and (does_harm or stands_out)) else None

@@ -9,13 +9,15 @@ from advisor.advice.expectations import Expectation
 from advisor.advice.profiles import Profile, Survey
 from advisor.advice.replays import Runs
 from advisor.advice.targets import Decision
-from advisor.advice.wording import describe_job, length, noun
+from advisor.advice.wording import describe_job, length, noun, total_length
 from advisor.domain.plan import Reason, Replay, Role
-from advisor.domain.quota import DIRECTIONS, Resource
+from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Resource
 from advisor.domain.units import count
 from advisor.domain.window import format_time_of_day
 from models.fairshare import latest_start
 from models.jobs import DAY_MINUTES
+
+_SAME = 1.05  # a quota that is read from throttled usage, or converted from a broker's, is a little off
 
 
 def summarise(found: Survey, row: int, role: Role, decision: Decision) -> str:
@@ -26,7 +28,7 @@ def summarise(found: Survey, row: int, role: Role, decision: Decision) -> str:
         resource = next(iter(decision.caps))
         job = found.profiles[resource].jobs.get(row)
         what = describe_job(job, found.step_minutes) if job else "heavy on request time, which no byte quota limits"
-        return f"It is {what}. Its cap fits in what the other tenants leave free."
+        return f"It is {what}. Its cap comes from what the other tenants leave free."
     assert decision.tier is not None
     if role is Role.IDLE:
         return f"It has sent and fetched nothing, so {decision.tier.name} is enough."
@@ -51,8 +53,16 @@ def risk(found: Survey, row: int, decision: Decision, replay: Replay, runs: Runs
         return "Its requests slow down until it sends fewer and larger ones."
     if replay.throttled_minutes:
         return f"A burst like its largest would be throttled for {length(replay.throttled_minutes)} in a day."
-    in_force, quota = found.in_force(row), decision.target.quota
-    if in_force.is_below(quota) and not quota.is_below(in_force):
+    in_force, quota, sets = found.in_force(row), decision.target.quota, decision.target.sets
+    raises = any(quota.limit(resource) > _SAME * in_force.limit(resource) for resource in sets)
+    cuts = any(_SAME * quota.limit(resource) < in_force.limit(resource) for resource in sets)
+    if not (raises or cuts):
+        return "None: its quota stays as it is."
+    for resource in sets:
+        capacity = found.profiles[resource].demand.pressure.capacity
+        if capacity and capacity.rate <= quota.limit(resource) < np.inf:
+            return f"Its quota is more {noun(resource)} than the cluster can carry, so it would not contain a runaway."
+    if not cuts:
         return "A higher quota lets it take more of the cluster if it runs away."
     return "Low: it would not have been throttled. A surge beyond the quota would be."
 
@@ -61,19 +71,19 @@ def _job_risks(found: Survey, row: int, cap: Cap, runs: Runs) -> Iterator[str]:
     job, due, total = runs.job, found.rules[row].finish_by, len(runs.minutes)
     if due is not None and (late := runs.late(due)):
         yield (
-            f"The services' needs and the deadline cannot both be had: under this cap {late} of "
+            f"The other tenants' needs and the deadline cannot both be had: under this cap {late} of "
             f"{count(total, 'run')} end after {format_time_of_day(due)}."
         )
         yield _remedy(cap, runs, due)
     elif runs.overruns > 0.2 * total:
         yield (
-            f"The services' needs and its schedule cannot both be had: under this cap {runs.overruns} of "
+            f"The other tenants' needs and its schedule cannot both be had: under this cap {runs.overruns} of "
             f"{count(total, 'run')} are still going when the next starts. Add capacity, or run it less often."
         )
     else:
         yield f"A cap delays a job: its longest run would take {length(runs.minutes.max())}."
-    if cap.rates.max() > cap.base:
-        yield f"Outside its window a run takes about {length(job.volume / cap.base / 60)}."
+    if cap.rates.max() > cap.base and job.is_scheduled:
+        yield f"Outside its window a run takes about {total_length(job.volume / cap.base / 60)}."
 
 
 def _remedy(cap: Cap, runs: Runs, due: int) -> str:
@@ -101,25 +111,39 @@ def reasons(found: Survey, expected: dict[Resource, Expectation], row: int, deci
         elif resource in DIRECTIONS:
             steps.append(Reason("history", f"Its {resource} was not measured."))
     steps += [Reason("history", f"The history has no {d}.") for d in DIRECTIONS if d not in found.profiles]
+    steps.append(Reason("history", _in_force(found, row)))
     steps += [Reason("tier", text) for text in (decision.tier.reasons if decision.tier else ())]
     steps += [Reason("cap", text) for cap in decision.caps.values() for text in cap.reasons]
     steps += [Reason("limits", f"Its {noun(r)} is left alone, because {why}.") for r, why in decision.declined.items()]
     if decision.no_cut and decision.no_cut not in decision.declined.values():
-        steps.append(Reason("limits", f"The data supports no cut, because {decision.no_cut}."))
+        steps.append(Reason("limits", f"No cut is made without a person, because {decision.no_cut}."))
     return tuple(steps)
+
+
+def _in_force(found: Survey, row: int) -> str:
+    quota = found.in_force(row)
+    if found.standing.quotas:
+        return f"In force: {quota}."
+    shown = "" if quota == NO_QUOTA else f", but throttling shows about {quota}"
+    return f"The history does not say what quota is in force{shown}."
 
 
 def _history(profile: Profile, row: int, hours: int) -> str:
     resource, minutes = profile.demand.resource, profile.throttled_minutes[row]
-    throttled = f", and was throttled for {length(minutes)}" if minutes else ""
+    throttled = f", and was throttled for {total_length(minutes)}" if minutes else ""
     mean = resource.show(float(profile.mean[row]))
-    return f"Over {length(60 * hours)}, its {noun(resource)} averaged {mean}{throttled}."
+    known = profile.known_hours[row]
+    is_whole = known[known.argmax() :].mean() > 0.9
+    period = f"Over {length(60 * hours)}" if is_whole else f"In the {total_length(60 * hours)} with data"
+    return f"{period}, its {noun(resource)} averaged {mean}{throttled}."
 
 
 def _demand(found: Survey, profile: Profile, row: int) -> Iterator[str]:
     resource = profile.demand.resource
     peak, highest = resource.show(float(profile.peak[row])), resource.show(float(profile.highest[row]))
     estimated = ", counting what its quota held back" if profile.throttled_minutes[row] else ""
+    if row in profile.offences and row in profile.jobs and not estimated:
+        estimated = ", as far as a full cluster lets it show"
     when = " at each month's end" if profile.month_end[row] else ""
     yield f"Its ordinary peak of {noun(resource)} is {peak}{when}{estimated}."
     if profile.highest[row] > 1.2 * profile.peak[row]:

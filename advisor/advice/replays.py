@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -52,10 +51,17 @@ class Comparison:
         ]
         self.before: dict[Resource, Outcome] = {}
         self.after: dict[Resource, Outcome] = {}
+        self._is_one_change = len(targets) == 1
+        self._curbed: dict[Resource, set[int]] = {}  # the offenders whose quota changes
         for resource, profile in found.profiles.items():
             proposed = [new if (new := targets.get(old.tenant)) and resource not in new.keep else old for old in today]
             self.before[resource] = _run(found, profile, today, None)
             self.after[resource] = _run(found, profile, proposed, capacity[resource])
+            self._curbed[resource] = {row for row in profile.offences if _differ(today[row], proposed[row], resource)}
+        rows = np.arange(len(today))
+        self._is_service = {r: ~np.isin(rows, [*p.jobs, *p.offences]) for r, p in found.profiles.items()}
+        # To hold back a runaway is a quota's purpose, so only a steady service counts as starved at its own.
+        self._is_steady = {r: self._is_service[r] & (p.highest <= p.peak) for r, p in found.profiles.items()}
         before, after = self._starved_minutes(self.before), self._starved_minutes(self.after)
         self._starved = float(before.sum()), float(after.sum())
         self.starved = {
@@ -65,7 +71,8 @@ class Comparison:
 
     @property
     def whole(self) -> Replay:
-        return Replay(self._found.days, *self._starved, summary=f"{self._effect}.")
+        summary = f"{self._period}, starved minutes {_change(*self._starved)}."
+        return Replay(self._found.days, *self._starved, summary=summary)
 
     def of(self, row: int) -> Replay:
         found = self._found
@@ -73,17 +80,23 @@ class Comparison:
         after = self.runs(row)
         if after is None:
             held = f"is throttled for {length(throttled)} on its worst day" if throttled else "is never throttled"
-            return self._replay(throttled, f"it {held}")
+            return self._replay(row, throttled, f"it {held}")
         before = self._runs(self.before, after.resource, row)
+        if not (found.profiles[after.resource].throttled_minutes[row] or self.before[after.resource].worst_day[row]):
+            # No quota held it back, so the runs as they were seen are truer than their replay.
+            seen = replace(before, minutes=before.job.lasted * found.step_minutes)
+            before, after = seen, seen if after.usual == before.usual else after
         if after.finish is None or before.finish is None:
             outcome, was = f"a run takes {length(after.usual)}", length(before.usual)
         else:
             outcome, was = f"the job ends at {format_time_of_day(after.finish)}", format_time_of_day(before.finish)
         outcome += ", as now" if outcome.endswith(f" {was}") else f", not {was}"
+        if after.overruns > len(after.minutes) / 2:
+            outcome = "the job cannot keep up with its schedule"
         if (due := found.rules[row].finish_by) is not None:
             outcome += f" (due {format_time_of_day(due)})"
         return replace(
-            self._replay(throttled, outcome),
+            self._replay(row, throttled, outcome),
             finish_before=before.finish,
             finish_after=after.finish,
             run_minutes_before=before.usual,
@@ -96,15 +109,33 @@ class Comparison:
         largest = max((runs.job.volume for runs in each), default=0)
         return max((runs for runs in each if runs.job.volume >= largest / 20), key=lambda r: r.usual, default=None)
 
-    def _replay(self, throttled: float, outcome: str) -> Replay:
-        summary = f"{self._effect}, and {outcome}."
-        return Replay(self._found.days, *self._starved, throttled, summary=summary, outcome=outcome)
+    def _replay(self, row: int, throttled: float, outcome: str) -> Replay:
+        """A change takes credit only for the minutes that it bears on: an offender's victims', or the tenant's own."""
+        found = self._found
+        curbed = [resource for resource, rows in self._curbed.items() if row in rows]
+        if self._is_one_change:
+            whose, (before, after) = "starved", self._starved
+        elif curbed:
+            whose, (before, after) = "starved", (self._crowded_minutes(o, curbed) for o in (self.before, self.after))
+        else:
+            whose, (before, after) = "its own starved", (self._held_minutes(o, row) for o in (self.before, self.after))
+        effect = f"{whose} minutes {_change(before, after)}, and " if before or after else ""
+        shared = (r for r, profile in found.profiles.items() if r in curbed or row in profile.jobs)
+        company = " with the other changes" if any(self._curbed[resource] - {row} for resource in shared) else ""
+        summary = f"{self._period}{company}, {effect}{outcome}."
+        return Replay(found.days, before, after, throttled, summary=summary, outcome=outcome)
 
-    @cached_property
-    def _effect(self) -> str:
-        before, after = (f"{minutes:,.0f}" for minutes in self._starved)
-        change = f"stay at {after}" if before == after else f"go from {before} to {after}"
-        return f"Replayed on the last {length(self._found.days * DAY_MINUTES)}, starved minutes {change}"
+    @property
+    def _period(self) -> str:
+        return f"Replayed on the last {length(self._found.days * DAY_MINUTES)}"
+
+    def _crowded_minutes(self, outcomes: dict[Resource, Outcome], resources: list[Resource]) -> float:
+        steps = [outcomes[resource].starved * self._is_service[resource] for resource in resources]
+        return float(np.max(steps, axis=0).sum()) * self._found.step_minutes
+
+    def _held_minutes(self, outcomes: dict[Resource, Outcome], row: int) -> float:
+        steps = max(outcome.held[row] * self._is_steady[resource][row] for resource, outcome in outcomes.items())
+        return float(steps) * self._found.step_minutes
 
     def _runs(self, outcomes: dict[Resource, Outcome], resource: Resource, row: int) -> Runs:
         job, waiting = self._found.profiles[resource].jobs[row], outcomes[resource].waiting[row]
@@ -115,14 +146,20 @@ class Comparison:
         )
 
     def _starved_minutes(self, outcomes: dict[Resource, Outcome]) -> Numbers:
-        """Each service's minutes behind. To hold back a runaway is a quota's purpose, so that is not counted."""
-        steps = np.zeros(len(self._found.rules))
-        for resource, outcome in outcomes.items():
-            profile = self._found.profiles[resource]
-            own = outcome.starved + np.where(profile.highest > profile.peak, 0, outcome.held)
-            own[[*profile.jobs, *profile.offences]] = 0
-            steps = np.maximum(steps, own)
-        return steps * self._found.step_minutes
+        """Each service's minutes behind, in a full cluster or at its own quota."""
+        steps = [one.starved * self._is_service[r] + one.held * self._is_steady[r] for r, one in outcomes.items()]
+        minutes: Numbers = np.max(steps, axis=0) * self._found.step_minutes
+        return minutes
+
+
+def _differ(old: Target, new: Target, resource: Resource) -> bool:
+    rates = [(one.quota[resource], [(w.span, w.quota[resource]) for w in one.windows]) for one in (old, new)]
+    return rates[0] != rates[1]
+
+
+def _change(before: float, after: float) -> str:
+    was, becomes = f"{before:,.0f}", f"{after:,.0f}"
+    return f"stay at {becomes}" if was == becomes else f"go from {was} to {becomes}"
 
 
 def _run(found: Survey, profile: Profile, targets: list[Target], capacity: float | None) -> Outcome:

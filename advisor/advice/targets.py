@@ -1,15 +1,17 @@
 """One tenant's target: a tier or a cap for each resource, less any cut that the data cannot support."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from advisor.advice.caps import JOB_ROOM, Cap, plan_caps, windows_of
-from advisor.advice.coverage import INFERRED, cluster_doubt, tenant_doubts
+from advisor.advice.coverage import BETWEEN_RUNS, INFERRED, cluster_doubt, tenant_doubts, was_caught
 from advisor.advice.demand import SURGE
 from advisor.advice.expectations import Expectation
 from advisor.advice.profiles import Survey, has_our_cap, is_mostly_job
 from advisor.advice.tiers import Need, TierChoice, choose_tier, tier_of
 from advisor.advice.wording import noun
+from advisor.domain.plan import Finding
 from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Quota, Resource
 from advisor.domain.target import Target
 
@@ -25,7 +27,10 @@ class Decision:
 
 
 class Decider:
-    def __init__(self, found: Survey, expected: dict[Resource, Expectation], now: datetime) -> None:
+    def __init__(
+        self, found: Survey, expected: dict[Resource, Expectation], findings: Iterable[Finding], now: datetime
+    ) -> None:
+        self._starves = {(finding.principal, finding.direction) for finding in findings if any(finding.minutes_behind)}
         self._found, self._expected, self._now = found, expected, now
         self._doubt = cluster_doubt(found.history, now)
         limited = RESOURCES if found.policy.cluster.platform.limits_requests else DIRECTIONS
@@ -50,6 +55,12 @@ class Decider:
 
         doubts = {r: why for r in measured if (why := self._doubt or self._doubts[r].get(row))}
         no_cut = next(iter(doubts.values()), INFERRED if tenant in found.history.inferred else None)
+        for resource in caps:
+            # Its victims dip as its rows begin, so this cap rests on harm that was seen. A person still decides.
+            is_proven = (tenant, resource) in self._starves and was_caught(found, found.profiles[resource], row)
+            if is_proven and not self._doubt and resource in doubts:
+                del doubts[resource]
+                no_cut = BETWEEN_RUNS
         if tier and not tier.covers and not rule.max_tier:
             doubts |= dict.fromkeys(needs, "no tier gives it room to catch up")
         in_force = found.in_force(row)

@@ -49,8 +49,8 @@ def choose_tier(
     amounts = (
         f"{r.show(room * peak)} of {noun(r)} ({room:g} times its peak)" for r, (peak, room) in needs.items() if peak
     )
-    wanted = " and ".join(amounts) or f"no {' or '.join(map(noun, needs))}"
-    reasons = [f"With room to catch up, it needs {wanted}."]
+    wanted, unused = " and ".join(amounts), " or ".join(map(noun, needs))
+    reasons = [f"With room to catch up, it needs {wanted}." if wanted else f"It needs no {unused}."]
     best, choice = smallest(names), smallest(allowed)
     reasons.append(f"The smallest tier that covers that is {best}." if best else "No tier covers that.")
     if choice is None and rule.max_tier:

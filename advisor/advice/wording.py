@@ -15,7 +15,16 @@ def noun(resource: Resource) -> str:
 
 
 def length(minutes: float) -> str:
+    """To the minute for as long as that matters beside a time of day: `2 hours 25 minutes`, but `14 hours`."""
+    hours, rest = divmod(round(minutes), 60)
+    if 2 <= hours < 10 and rest:
+        return f"{count(hours, 'hour')} {count(rest, 'minute')}"
     return format_duration(round(minutes) * MINUTE if minutes >= 1 else minutes * MINUTE)
+
+
+def total_length(minutes: float) -> str:
+    """Never in days, which would read as one unbroken stretch."""
+    return length(minutes) if minutes < 120 else count(round(minutes / 60), "hour")
 
 
 def size(amount: float) -> str:
@@ -32,18 +41,28 @@ def some_of(names: Sequence[str]) -> str:
     return " and ".join(names) if len(names) <= 2 else f"{names[0]} and {count(len(names) - 1, 'other')}"
 
 
+def times(number: int) -> str:
+    return {1: "once", 2: "twice"}.get(number) or count(number, "time")
+
+
+def every(minutes: float) -> str:
+    return f"every {length(minutes).removeprefix('1 ')}"
+
+
 def weekdays(days: Sequence[int]) -> str:
     return ", ".join(DAYS[day].capitalize() for day in days)
 
 
 def describe_job(job: Job, step_minutes: float) -> str:
     """Such as `a daily job that starts around 02:05 (±15 minutes) and moves 800 GB in 75 minutes`."""
-    minutes = sorted(job.ends - job.starts)[len(job.starts) // 2] * step_minutes
-    moves = f"moves {size(job.volume)} in {length(minutes)}"
+    work = f"{size(job.volume)} in {length(sorted(job.lasted)[len(job.lasted) // 2] * step_minutes)}"
+    if job.every:
+        return f"a job that runs {every(job.every)} and moves {work}"
+    if len(job.starts) == 1:
+        return f"a job that ran once, and moved {work}"
     if not job.is_scheduled:
-        kind = "a one-off job" if job.rhythm is Rhythm.ONE_OFF else "a job with no daily or weekly schedule"
-        return f"{kind}, which ran {count(len(job.starts), 'time')} and {moves}"
+        return f"a job with no clear schedule, which ran {times(len(job.starts))} and moves {work}"
     drift = int(job.drifts.max() - job.drifts.min()) // 2
     when = format_time_of_day(job.start) + (f" (±{length(drift)})" if drift else "")
-    days = f" on {weekdays(job.days)}" if job.rhythm is Rhythm.WEEKLY else ""
-    return f"a {job.rhythm} job that starts around {when}{days} and {moves}"
+    days = f" on {weekdays(job.days)}" if job.rhythm is not Rhythm.DAILY else ""
+    return f"a {job.rhythm} job that starts around {when}{days} and moves {work}"

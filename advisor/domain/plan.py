@@ -53,12 +53,23 @@ class Episode:
 
 
 @dataclass(frozen=True, slots=True)
+class Sighting:
+    """How and when history showed a capacity, and the size that the cluster then had."""
+
+    is_ceiling: bool  # bytes stopped there; otherwise clients began to suffer
+    at: datetime
+    stated: float | None
+    brokers: int | None
+
+
+@dataclass(frozen=True, slots=True)
 class Capacity:
     rate: float
     low: float  # `low` and `high` equal `rate` unless it is estimated
     high: float
     basis: str  # such as "from the policy"
     weeks_left: float | None = None  # until growth fills it; None if that is not in sight
+    sighting: Sighting | None = None  # if it is estimated
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +77,7 @@ class Replay:
     """Past demand, run again under the quotas of today (before) and under a target or plan (after)."""
 
     days: float
-    starved_before: float  # service-minutes spent behind, over the whole cluster
+    starved_before: float  # service-minutes spent behind; for one target, only those that it bears on
     starved_after: float
     throttled_minutes: float = 0.0  # for which the target itself holds this tenant back, on its worst day
     finish_before: int | None = None  # when a job usually ends, in minutes after local midnight
@@ -136,6 +147,7 @@ class Plan:
     replay: Replay | None = None  # of the whole plan
     accuracy: Accuracy | None = None
     notes: tuple[str, ...] = ()  # such as "No capacity is known, because ..."
+    knows_quotas: bool = True  # False: it was made from history alone, so each advice's `current` is unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,3 +160,4 @@ class Standing:
     changed: dict[str, datetime] = field(default_factory=dict)  # when each of those was applied
     capacity: Quota = NO_QUOTA  # as the platform states it
     brokers: int | None = None
+    estimates: dict[Resource, Capacity] = field(default_factory=dict)  # the last plan's capacities

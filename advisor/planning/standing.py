@@ -6,7 +6,7 @@ from dataclasses import replace
 from advisor.domain.plan import Standing
 from advisor.domain.platform import NEVER_REACHED, Health
 from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Origin, Proposal, by_tenant, layered, original_of
-from advisor.domain.quota import NO_QUOTA, Quota, Spread, effective
+from advisor.domain.quota import NO_QUOTA, Quota, Spread, effective, precedence
 from advisor.domain.tenant import DEFAULT_TENANT
 from advisor.domain.window import Window
 from advisor.policy.schema import Policy
@@ -23,9 +23,6 @@ class InForce:
         self.layers = by_tenant(p for p in store.proposals.open(ON_CLUSTER) if p.has_started)
         self._shares = store.quotas.shares()
         self._per_broker = policy.cluster.platform.per_broker
-        self._base = self.raw | {
-            tenant: layered(original_of(stack), self.lasting(tenant)) for tenant, stack in self.layers.items()
-        }
 
     def spread(self, tenant: str, spare: int = 1) -> Spread:
         """How this tenant's rates convert to raw ones."""
@@ -42,7 +39,7 @@ class InForce:
 
     def base(self, tenant: str) -> Quota:
         """The tenant's effective quota with every window closed and nothing temporary."""
-        quota = self._cluster_wide(self._base, tenant)
+        quota = self._cluster_wide({entry: self._raw_base(entry) for entry in precedence(tenant)}, tenant)
         for layer in self.lasting(tenant):  # as approved, whatever the spread has done since
             quota = layer.target.quota.over(quota).keeping(layer.target.keep, quota)
         return quota
@@ -56,6 +53,9 @@ class InForce:
         if origin in (Origin.PLAN, Origin.REQUEST):
             return self.base(tenant), self.windows(tenant)
         return self.live(tenant), ()
+
+    def _raw_base(self, entry: str) -> Quota:
+        return layered(original_of(self.layers.get(entry, ()), self.raw.get(entry, NO_QUOTA)), self.lasting(entry))
 
     def _cluster_wide(self, raw: dict[str, Quota], tenant: str, layers: Sequence[Proposal] = ()) -> Quota:
         """Each resource is converted as it was by the topmost of these layers that sets it."""
@@ -71,6 +71,7 @@ def read_standing(store: Store, policy: Policy) -> Standing:
     ours = {tenant: layers[-1] for tenant in in_force.layers if (layers := in_force.lasting(tenant))}
     tenants = {*store.history.tenants(), *in_force.raw, DEFAULT_TENANT}
     quotas = {tenant: in_force.base(tenant) for tenant in sorted(tenants)}
+    last_plan = store.plans.latest(tenants=())
     return Standing(
         quotas=quotas,
         explicit=frozenset(in_force.raw),
@@ -78,4 +79,5 @@ def read_standing(store: Store, policy: Policy) -> Standing:
         changed={tenant: proposal.applied_at or proposal.created for tenant, proposal in ours.items()},
         capacity=in_force.health.capacity,
         brokers=in_force.health.brokers,
+        estimates=last_plan.capacity if last_plan else {},
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from advisor.domain.plan import Advice, Finding
+from advisor.domain.units import count
 
 _STAGES = ("history", "demand", "forecast", "tier", "cap", "limits")
 
@@ -13,7 +14,6 @@ def explain_lines(advice: Advice, findings: Iterable[Finding] = ()) -> list[str]
     title = f"{advice.name} ({tenant})" if advice.name else tenant
     lines = [f"{title}: {advice.target if advice.target.sets else 'no advice'}", advice.summary]
     sections = {stage: [reason.text for reason in advice.reasons if reason.stage == stage] for stage in _STAGES}
-    sections["history"].append(f"In force: {advice.current}.")
     sections["findings"] = [line for finding in findings for line in _about(tenant, finding, advice.summary)]
     sections["replay"] = [advice.replay.summary] if advice.replay else []
     sections["risk"] = [advice.risk] if advice.risk else []
@@ -26,7 +26,7 @@ def explain_lines(advice: Advice, findings: Iterable[Finding] = ()) -> list[str]
 def _about(tenant: str, finding: Finding, said: str) -> list[str]:
     if tenant in finding.victims:
         behind = finding.minutes_behind[finding.victims.index(tenant)] if finding.minutes_behind else 0
-        harm = f"It falls up to {behind:.0f} min behind" if behind >= 1 else "It is slowed"
+        harm = f"It falls up to {count(round(behind), 'minute')} behind" if behind >= 1 else "It is slowed"
         cause = f"{finding.principal} fills" if finding.principal else "the cluster runs out of"
         return [f"{harm} when {cause} {finding.direction}."]
     if finding.principal != tenant:

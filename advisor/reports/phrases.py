@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 
-from advisor.advice.wording import length
+from advisor.advice.wording import total_length
 from advisor.domain.clock import EPOCH, MINUTE, WEEK
 from advisor.domain.plan import Episode, Plan
 from advisor.domain.tenant import printable
-from advisor.domain.units import count
 
 
 def label(plan: Plan, tenant: str) -> str:
@@ -22,9 +21,7 @@ def clipped(text: str, most: int) -> str:
 
 def format_hours(minutes: float) -> str:
     """Never in days: these are sums of short stretches, and are set against each other."""
-    if not minutes:
-        return "none"
-    return length(minutes) if minutes < 120 else count(round(minutes / 60), "hour")
+    return total_length(minutes) if minutes else "none"
 
 
 def in_week(plan: Plan, weeks_ago: int) -> list[Episode]:

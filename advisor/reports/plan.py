@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from typing import Any
 
 from advisor.domain.plan import Advice, Capacity, Finding, FindingKind, Plan
@@ -25,8 +25,8 @@ def print_plan(plan: Plan, zone: tzinfo, everything: bool = False) -> None:
         say(f"And {count(len(plan.findings) - len(findings), 'more finding')}; --all shows them.")
         say()
     if plan.capacity and not any(f.kind in (FindingKind.NOISY_TENANT, FindingKind.UNDERSIZED) for f in plan.findings):
-        say("Nobody is starving anybody.")
-    for line in (*(_capacity(*known) for known in plan.capacity.items()), *plan.notes):
+        say("The history shows nobody starving anybody.")
+    for line in (*(_capacity(*known, plan.end) for known in plan.capacity.items()), *plan.notes):
         say(line)
     if plan.advice:
         say()
@@ -51,7 +51,8 @@ def tell(finding: Finding, plan: Plan) -> str:
         limits = (reason.text for reason in advice.reasons if reason.text.startswith(f"Its {subject} is left alone"))
         return f"{finding.summary} {next(limits, '')}".strip()
     rate = resource.show(target.quota[resource])
-    if target.quota[resource] == advice.current[resource]:
+    windows_matter = target.windows and advice.replay.run_minutes_before != advice.replay.run_minutes_after
+    if target.quota[resource] == advice.current[resource] and not windows_matter:
         return f"{finding.summary} Its quota is already {rate}{', with windows' if target.windows else ''}."
     if target.tier:
         return f"{finding.summary} Give it {target.tier} ({rate}): {_lowered(advice.replay.summary)}"
@@ -60,7 +61,7 @@ def tell(finding: Finding, plan: Plan) -> str:
         for w in target.windows
         if w.quota[resource] != target.quota[resource]
     ]
-    cap = ", and ".join([rate, ", ".join(raised)]) if raised else rate
+    cap = f"{rate}, and {', then '.join(raised)}" if raised else rate
     warning = f" {advice.risk}" if "cannot both be had" in advice.risk else ""
     return f"{finding.summary} Cap it at {cap}: {_lowered(advice.replay.summary)}{warning}"
 
@@ -112,10 +113,12 @@ def _rates(quota: Quota) -> dict[str, int | None]:
     return {str(resource): None if quota[resource] is None else round(quota.limit(resource)) for resource in RESOURCES}
 
 
-def _capacity(resource: Resource, capacity: Capacity) -> str:
+def _capacity(resource: Resource, capacity: Capacity, now: datetime) -> str:
     text = f"Capacity for {resource} is {resource.show(capacity.rate)}, {capacity.basis}"
     if resource.show(capacity.low) != resource.show(capacity.high):
         text += f" ({resource.show(capacity.low)} to {resource.show(capacity.high)})"
+    if capacity.sighting and capacity.sighting.at < now:
+        text += ", and kept from an earlier plan"
     if capacity.weeks_left is not None:
         from advisor.advice.growth import describe_weeks_left
 
@@ -129,13 +132,13 @@ def _print_targets(plan: Plan, everything: bool) -> None:
     shown = ranked if everything else ranked[:_MOST_ROWS]
     peaks = [resource for resource in RESOURCES if any(advice.peak[resource] is not None for advice in shown)]
     print_table(
-        ["Tenant", "Role", *(f">Peak {resource}" for resource in peaks), "Now", "Advice"],
+        ["Tenant", "Role", *(f">Peak {resource}" for resource in peaks), *["Now"] * plan.knows_quotas, "Advice"],
         (
             [
                 advice.name or advice.target.tenant,
                 advice.role,
                 *("" if advice.peak[r] is None else r.show(advice.peak[r]) for r in peaks),
-                str(advice.current),
+                *[str(advice.current)] * plan.knows_quotas,
                 str(advice.target)
                 if advice.target.sets
                 else _lowered(advice.summary[advice.summary.rfind("No advice") :]),

@@ -114,14 +114,10 @@ def _case(proposal: Proposal, entries: Sequence[Entry]) -> list[str]:
 
 
 def _replay(proposal: Proposal) -> str:
-    """A plan is replayed as a whole, so a bystander's proposal must not take the credit for ending starvation."""
     replay = proposal.replay
     if replay is None:
         return "*Replay:* none, since the history holds no traffic for it." * (proposal.origin is Origin.REQUEST)
-    if proposal.origin is Origin.PLAN and not proposal.victims and replay.outcome:
-        return f"*Replay:* Over the last {format_duration(replay.days * DAY)}, {prose(replay.outcome, 200)}."
-    heading = "Replay of the plan" if proposal.origin is Origin.PLAN else "Replay"
-    return f"*{heading}:* {prose(replay.summary.replace('Replayed on', 'Over', 1), 400)}"
+    return f"*Replay:* {prose(replay.summary.replace('Replayed on', 'Over', 1), 400)}"
 
 
 def _choices(proposal: Proposal, now: datetime) -> list[Block]:

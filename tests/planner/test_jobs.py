@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 
 from advisor.advice.profiles import survey
@@ -177,3 +178,49 @@ def test_a_job_that_runs_twice_a_day_is_raised_for_both_runs():
     for hour in (3, 22):
         assert target.at(scene.now + hour * HOUR, UTC).ingress > 1.2 * target.quota.ingress
     assert made.replay.starved_after == 0
+
+
+def test_deadlines_that_can_all_be_met_are():
+    scene = Scene().job("a", 100).job("b", 80, hour=2.5).job("c", 60, hour=3)
+    dues = {"a": "05:00", "b": "06:00", "c": "08:00"}
+    made = plan(scene.history(), policy(tenants=[{"match": name, "finish_by": due} for name, due in dues.items()]))
+    assert not [name for name in dues if "cannot both be had" in made.advice[name].risk]
+    assert made.replay.starved_after == 0
+
+
+def test_an_hourly_job_does_not_pass_its_victims_catch_up_off_as_their_demand():
+    scene = Scene().job("etl", 0)
+    scene.workloads["etl"].ingress[np.arange(scene.time.steps) % 12 < 4] = 130 * MB
+    made = plan(scene.history())
+    assert set(offenders(made)) == {"etl"}
+    assert made.advice["etl"].summary.startswith("etl fills ingress every hour")
+    assert made.advice["checkout"].peak.ingress == pytest.approx(scene.workloads["checkout"].ingress.max(), rel=0.15)
+
+
+@pytest.mark.parametrize("rate", [200, 40])
+def test_a_fortnightly_job_that_trickles_is_no_runaway(rate):
+    scene = Scene(weeks=4).job("etl", 0)
+    scene.workloads["etl"].ingress[:] = 0.5 * MB
+    made = plan(scene.burst("etl", rate, 3, hour=2, hours=1).burst("etl", rate, 17, hour=2, hours=1).history())
+    assert "a fortnightly job that starts around 02:00 on Thu" in made.advice["etl"].summary
+    assert highest(made.advice["etl"]) >= 40 * MB
+
+
+def test_windows_of_nearly_one_rate_are_one_window():
+    history = Scene().job("etl", 200).history()
+    for usage in history.usage.values():
+        usage.mean[:, 900:1500] = np.nan  # a run that is cut short makes the start less sure, and the window longer
+    made = plan(history)
+    assert len(made.advice["etl"].target.windows) == 1
+    assert "on 12 of 12 nights" in made.advice["etl"].summary
+
+
+@pytest.mark.parametrize(("rate", "silent_days", "is_capped"), [(200, 0, True), (200, 3, False), (40, 0, False)])
+def test_a_job_with_no_rows_between_runs_is_capped_only_for_harm_that_was_seen(rate, silent_days, is_capped):
+    history = Scene().job("etl", rate).history()
+    for usage in history.usage.values():
+        etl = usage.mean[history.rows["etl"]]
+        etl[(etl == 0) | (np.arange(history.steps) >= history.steps - 288 * silent_days)] = np.nan
+    advice = plan(history).advice["etl"]
+    assert advice.target.sets == (Resource.INGRESS,) * is_capped
+    assert advice.no_cut  # so that a person decides

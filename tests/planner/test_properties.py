@@ -125,7 +125,7 @@ amounts = st.lists(st.floats(0, 100), min_size=1, max_size=6).map(np.array)
 @given(amounts, st.floats(0, 300))
 def test_fair_shares_use_what_is_free_and_no_more(wanted, free):
     weight = 1.0 + np.arange(len(wanted))
-    shares = fair_share(np.array([free]), wanted[:, None], weight)[:, 0]
+    shares = fair_share(np.array([free]), wanted[:, None], weight[:, None])[:, 0]
     assert shares.sum() == pytest.approx(min(free, wanted.sum()), abs=1e-6)
     assert (shares <= wanted).all()
     levels = (shares / weight)[shares < wanted - 1e-6]

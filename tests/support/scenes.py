@@ -79,15 +79,17 @@ class Running:
     quotas: dict
     targets: dict = field(default_factory=dict)
     changed: dict = field(default_factory=dict)
+    estimates: dict = field(default_factory=dict)
 
     def history(self):
         return self.cluster.read(self.clock.now() - 4 * WEEK, self.clock.now(), STEP)
 
     def plan(self, rules):
         standing = Standing(dict(self.quotas), frozenset(self.quotas), dict(self.targets), dict(self.changed))
-        return make_plan(self.history(), rules, standing, self.clock.now())
+        return make_plan(self.history(), rules, replace(standing, estimates=self.estimates), self.clock.now())
 
     def follow(self, made, length):
+        self.estimates = made.capacity
         for tenant, advice in made.advice.items():
             if advice.target.sets and advice.target != self.targets.get(tenant):
                 self.targets[tenant], self.quotas[tenant] = advice.target, advice.target.quota
