@@ -15,7 +15,8 @@ from advisor.domain.units import count, format_duration
 from advisor.policy.cluster import ConfluentSection
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import Mode
-from advisor.sources.confluent.source import THROTTLE, ConfluentSource
+from advisor.sources.confluent import ConfluentSource
+from advisor.sources.confluent.minutes import THROTTLE, THROTTLE_LABELS
 
 _SAMPLE = 15 * MINUTE
 _ROLES = {
@@ -90,7 +91,7 @@ def _metrics(source: ConfluentSource, clock: Clock) -> Iterator[Diagnosis]:
         yield Diagnosis("metrics", "ok", seen)
     else:
         yield Diagnosis("metrics", "warning", seen, "An idle cluster has no metrics. Check again once clients run.")
-    if source.offers(THROTTLE, "principal_id", "reason", "violated_limit"):
+    if source.offers(THROTTLE, *THROTTLE_LABELS):
         yield Diagnosis("throttling", "ok", f"Read from {THROTTLE}.")
     else:
         yield Diagnosis("throttling", "ok", "No metric gives its direction, so a plateau near the quota counts as it.")

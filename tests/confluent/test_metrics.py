@@ -154,7 +154,7 @@ def test_only_metrics_that_the_descriptors_list_are_asked_for(cloud, source):
     cloud.metrics.labels["request_count"] = ["type"]
     cloud.metrics.show(THROTTLED)
     history = source.read(START, START + 3 * MINUTE, MINUTE)
-    assert (set(history.usage), history.signals) == ({IN, OUT}, {})
+    assert (set(history.usage), set(history.signals)) == ({IN, OUT}, {Signal.PARTIAL})
 
 
 def test_a_metric_that_is_retired_costs_one_read(cloud, source):

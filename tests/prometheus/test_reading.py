@@ -109,6 +109,9 @@ def samples():
     yield exported("request_count", [60] * 10, type="Fetch", **etl)
     yield exported("request_count", [120] * 10, type="Produce", **etl)
     yield exported("cluster_load_percent", [0.4] * 10)
+    for values, reason in (([None, 250], "principal_quota_violation"), ([None] * 5 + [90] * 5, "skewed_traffic")):
+        cause = {"reason": reason, "violated_limit": "produce_throughput_quota"}
+        yield exported("client_limit_milliseconds", values, **cause, **etl)
 
 
 @pytest.fixture(scope="module")
@@ -284,3 +287,6 @@ def test_confluents_export_holds_counts_for_each_minute(read):
     assert column(history, Gauge.REQUESTS)["sa-1"] == [3, 3, None]
     assert_allclose(history.signals[Signal.LOAD], [0.4, 0.4, nan])
     assert history.names == {"sa-1": "etl"}
+    assert column(history, IN, "throttled") == {"sa-1": [True, False, False], "pool-2": [False] * 3}
+    assert not history.usage[OUT].throttled.any()
+    assert_allclose(history.signals[Signal.CLUSTER_THROTTLED], [0, 1, nan])

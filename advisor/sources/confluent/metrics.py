@@ -1,32 +1,24 @@
 """Queries to the Metrics API, within its limits. It answers with sparse series of one value a minute."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from advisor.clusters.confluent.api import ConfluentApi
 from advisor.domain.clock import HOUR, Clock
 from advisor.domain.errors import SourceError
 from advisor.domain.limits import MAX_TENANTS
 from advisor.policy.cluster import ConfluentSection
+from advisor.sources.confluent.minutes import Series
 
 PATH = "/v2/metrics/cloud"
 PREFIX = "io.confluent.kafka.server/"
 LONGEST_INTERVAL = 6 * HOUR  # at one-minute granularity
 PAGE = 1_000
 FRESH_STARTS = 2  # after a page token has expired
-
-
-@dataclass(frozen=True, slots=True)
-class Series:
-    labels: dict[str, str]  # without their prefix
-    seconds: NDArray[np.int64]  # the start of each minute, since 1970
-    values: NDArray[np.float32]
 
 
 class MetricsApi:

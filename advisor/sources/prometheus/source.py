@@ -8,7 +8,7 @@ from advisor.domain.clock import HOUR, SECOND
 from advisor.domain.history import Floats, History, Metric, Signal, Usage
 from advisor.domain.quota import RESOURCES, Resource
 from advisor.policy.schema import Policy
-from advisor.sources.confluent.source import LATENCY
+from advisor.sources.confluent.minutes import LATENCY
 from advisor.sources.prometheus.api import Api, Grid, Table
 from advisor.sources.prometheus.brokers import Brokers
 from advisor.sources.prometheus.catalog import Catalog

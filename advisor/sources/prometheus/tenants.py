@@ -12,7 +12,7 @@ from advisor.domain.tenant import Entity
 from advisor.sources.prometheus.api import Labels
 
 USER = "user"  # percent-encoded by the broker
-PRINCIPALS = ("principal", "principal_id")  # not encoded: in a custom query, and on Confluent Cloud
+PRINCIPALS = ("principal", "principal_id")  # in a custom query, and not encoded
 CLIENTS = ("clientId", "client_id", "clientid", "clientID")
 TENANT_LABELS = (USER, *PRINCIPALS, *CLIENTS)
 
