@@ -6,13 +6,13 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
+from advisor.advice.bystanders import Bystanders
 from advisor.advice.guardrails import Conditions
 from advisor.advice.steps import next_step, only_raised
 from advisor.domain.journal import Write
 from advisor.domain.platform import VERY_LARGE_RATE
 from advisor.domain.proposal import ADVISOR, IN_FORCE, Origin, Proposal, State, layered, original_of
-from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Quota, effective, inherited, precedence
-from advisor.domain.tenant import DEFAULT_TENANT, Entity
+from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, inherited
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import Mode
 
@@ -60,7 +60,7 @@ class Intents:
         after = self._whole(tenant, next_step(live, wanted, lowest, under, reading))
         if after == live:
             return wait
-        if harm := self._harm_to_others(tenant, after):
+        if harm := self._bystanders.harm(tenant, after):
             return Wait(harm)
         actor = cause.undo.by if cause.undo else ", ".join(cause.approvers)
         if cause.state is State.UNDOING:
@@ -104,29 +104,9 @@ class Intents:
             return raw
         return raw.over(inherited(self.live, tenant)).over(Quota(VERY_LARGE_RATE, VERY_LARGE_RATE))
 
-    def _harm_to_others(self, tenant: str, after: Quota) -> str | None:
-        for other in self._unmanaged_under.get(tenant, ()):
-            if effective(self.live, other) != effective(self.live | {tenant: after}, other):
-                return f"It would change the quota of {other}, which is not managed. Give {other} one of its own."
-        if tenant == DEFAULT_TENANT:
-            before = self.live.get(tenant, NO_QUOTA)
-            new_keys = [resource for resource in RESOURCES if after[resource] and not before[resource]]
-            for other, raw in self.live.items():
-                if Entity.of(other).user is None and any(raw[resource] for resource in new_keys):
-                    return f"A default user quota would switch off the quota of {other}."
-        return None
-
     @cached_property
-    def _unmanaged_under(self) -> dict[str, list[str]]:
-        """For each entry, the unmanaged tenants that could inherit from it."""
-        unmanaged_rules = [rule.match for rule in self.policy.tenants if not rule.managed]
-        under: dict[str, list[str]] = {}
-        if unmanaged_rules:  # a rule stands for its tenants even before they have been seen
-            for tenant, name in (dict.fromkeys(unmanaged_rules) | self.names()).items():
-                if not self.policy.rule_for(tenant, name).managed:
-                    for level in precedence(tenant)[1:]:
-                        under.setdefault(level, []).append(tenant)
-        return under
+    def _bystanders(self) -> Bystanders:
+        return Bystanders(self.policy, self.live, self.names)
 
 
 def cause_of(stack: Sequence[Proposal]) -> Proposal:

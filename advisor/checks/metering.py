@@ -13,14 +13,12 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from advisor.clusters.kafka.cluster import KEYS
 from advisor.domain.diagnosis import Diagnosis
-from advisor.domain.platform import NEVER_REACHED
+from advisor.domain.platform import KAFKA_KEYS, NEVER_REACHED, STRIMZI_KEYS
 from advisor.domain.quota import DIRECTIONS, RESOURCES, Quota, Resource
 from advisor.domain.tenant import Default, Entity
 
 _SUBJECT = "per-user metrics"
-_STRIMZI_KEYS = dict(zip(RESOURCES, ("producerByteRate", "consumerByteRate", "requestPercentage"), strict=True))
 
 Measured = Literal["nobody", "every user", "some users", "client ids"]
 
@@ -61,8 +59,8 @@ def _measured(quotas: Mapping[str, Quota], resource: Resource) -> Measured:
 
 def _default_quota(resources: Sequence[Resource], kafka_configs: str) -> str:
     amounts = {resource: int(NEVER_REACHED.limit(resource)) for resource in resources}
-    settings = ",".join(f"{KEYS[resource]}={amount}" for resource, amount in amounts.items())
-    declared = {"type": "kafka"} | {_STRIMZI_KEYS[resource]: amount for resource, amount in amounts.items()}
+    settings = ",".join(f"{KAFKA_KEYS[resource]}={amount}" for resource, amount in amounts.items())
+    declared = {"type": "kafka"} | {STRIMZI_KEYS[resource]: amount for resource, amount in amounts.items()}
     patch = json.dumps({"spec": {"kafka": {"quotas": declared}}}, separators=(",", ":"))
     return (
         "Set a default quota too large to slow anyone. History starts from that moment.\n"
@@ -73,5 +71,5 @@ def _default_quota(resources: Sequence[Resource], kafka_configs: str) -> str:
 
 
 def _keys(resources: Sequence[Resource]) -> str:
-    *others, last = (KEYS[resource] for resource in resources)
+    *others, last = (KAFKA_KEYS[resource] for resource in resources)
     return f"{', '.join(others)} or {last}" if others else last

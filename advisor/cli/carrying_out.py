@@ -30,13 +30,14 @@ def carry_out(store: Store, policy_path: Path, decided: Sequence[Proposal]) -> N
                 error.args = (f"{error}\nThe decision is recorded; `apply` or the daemon will carry it out.",)
                 raise
     outcomes = [store.proposals.get(proposal.id) for proposal in decided]
-    for proposal in outcomes:
-        say(_outcome(proposal, has_daemon=not is_ours))
     heartbeat = store.facts.get(HEARTBEAT)
-    if (is_ours or (heartbeat and heartbeat.writer == "git")) and (
-        unfinished := [p for p in outcomes if p.state in _UNFINISHED]
-    ):
-        _print_patch(store, policy_path, unfinished)
+    unfinished = [proposal for proposal in outcomes if proposal.state in _UNFINISHED]
+    may_be_git = is_ours or (heartbeat and heartbeat.writer == "git")
+    patch = _patch(store, policy_path, unfinished) if unfinished and may_be_git else ""
+    for proposal in outcomes:  # a patch has standard output to itself, so that it can go straight into a file
+        outcome = _outcome(proposal, has_daemon=not is_ours, has_patch=bool(patch))
+        print(printable(outcome), file=sys.stderr if patch else sys.stdout)
+    print(patch, end="")
     if not decided:
         say("The cluster holds what has been decided." if is_ours else "The daemon is running, and needs no help.")
     if any(proposal.state in (State.FAILED, State.VOIDED, State.EXPIRED) for proposal in outcomes):
@@ -69,12 +70,12 @@ def _show_progress(outcome: "Pass") -> None:
         print(printable(line), file=sys.stderr)
 
 
-def _outcome(proposal: Proposal, has_daemon: bool) -> str:
+def _outcome(proposal: Proposal, has_daemon: bool, has_patch: bool) -> str:
     state = "being undone" if proposal.state is State.UNDOING else proposal.state.label
     parts = [f"Proposal {proposal.id} for {proposal.tenant} is {state}: {proposal.target}."]
     if proposal.state is State.PENDING:
         parts.append("It needs a second approver.")
-    elif has_daemon and proposal.state in _UNFINISHED:
+    elif has_daemon and not has_patch and proposal.state in _UNFINISHED:
         parts.append("The daemon is carrying it out.")
     elif proposal.note:
         parts.append(proposal.note)
@@ -85,10 +86,9 @@ def _outcome(proposal: Proposal, has_daemon: bool) -> str:
     return " ".join(parts)
 
 
-def _print_patch(store: Store, policy_path: Path, proposals: Sequence[Proposal]) -> None:
+def _patch(store: Store, policy_path: Path, proposals: Sequence[Proposal]) -> str:
     from advisor.policy.loading import load_policy
     from advisor.reports.gitops import patch_for
 
     policy = load_policy(policy_path)
-    if policy.cluster.writer == "git":
-        print(f"\n{patch_for(store, policy, proposals)}", end="")
+    return patch_for(store, policy, proposals) if policy.cluster.writer == "git" else ""

@@ -99,7 +99,7 @@ class JsonClient:
                 content = self._download(response)
         except (OSError, ValueError) as failure:
             raise self._error(f"No answer from {self.url}: {self._describe(failure)}.") from None
-        if not response.ok:
+        if response.status_code >= 300:
             content = self._without_secrets(content, response.request)
         excerpt = " ".join(content[:300].decode(errors="replace").split())
         return Reply(response.status_code, response.headers, _parse(content), excerpt)

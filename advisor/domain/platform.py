@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from advisor.domain.clock import MINUTE
-from advisor.domain.quota import NO_QUOTA, Quota
+from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +37,9 @@ CONFLUENT_CLOUD = Platform(
 # Stands for "unlimited" where a number is required.
 VERY_LARGE_RATE = 1e12
 NEVER_REACHED = Quota(VERY_LARGE_RATE, VERY_LARGE_RATE, 1_000_000)
+
+KAFKA_KEYS = dict(zip(RESOURCES, ("producer_byte_rate", "consumer_byte_rate", "request_percentage"), strict=True))
+STRIMZI_KEYS = dict(zip(RESOURCES, ("producerByteRate", "consumerByteRate", "requestPercentage"), strict=True))
 
 
 @dataclass(frozen=True, slots=True)

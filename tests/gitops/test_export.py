@@ -66,13 +66,14 @@ def rates(text):
 
 def test_targets_come_in_order_for_each_broker_with_their_reasons(store, policy):
     store.facts.set(HEALTH, Health(brokers=3))
-    store.quotas.save_shares({"even": Quota(1 / 3, 1 / 3), "half": Quota(1 / 3, 1 / 3)})
+    store.quotas.save_shares({"even": Quota(1 / 3, 1 / 3), "job": Quota(0.4, 0.4)})
     targets = [Target(tenant, SILVER, "silver", keep=BYTES_ONLY) for tenant in ("skewed", "even")]
-    save_plan(store, policy, *targets, Target("half", GOLD, keep=(Resource.EGRESS, Resource.REQUEST)))
+    save_plan(store, policy, *targets, Target("job", GOLD, keep=(Resource.EGRESS, Resource.REQUEST)))
     text = cli("export").out
-    assert list(rates(text).items()) == [("even", (5e6, 15e6)), ("half", (25e6,)), ("skewed", (10e6, 30e6))]
+    # A tier has room to lose one broker of the three. A cap has none.
+    assert list(rates(text).items()) == [("even", (5e6, 15e6)), ("job", (20e6,)), ("skewed", (10e6, 30e6))]
     assert "# silver (10 MB/s in, 30 MB/s out). Because of even.\napiVersion" in text
-    assert cli("export", "--format", "script").out.count("--add-config producer_byte_rate=25000000\n") == 1
+    assert cli("export", "--format", "script").out.count("--add-config producer_byte_rate=20000000\n") == 1
 
 
 def test_nothing_reaches_an_unmanaged_tenant_even_through_the_default(store, policy):
@@ -86,7 +87,15 @@ def test_nothing_reaches_an_unmanaged_tenant_even_through_the_default(store, pol
     assert rates(cli("export").out)["prod"] == ("kafka", 10e6, 30e6)
 
 
+def test_a_default_is_held_back_for_unmanaged_tenants_that_have_not_been_seen_yet(folder, store):
+    (folder / "policy.yaml").write_text(POLICY.replace("match: mirror", 'match: "u-*"'))
+    save_plan(store, load_policy(folder / "policy.yaml"), default=SILVER)
+    text = cli("export").out
+    assert (rates(text), "It would reach whoever matches u-*" in text) == ({}, True)
+
+
 def test_the_default_comes_last_and_only_if_it_throttles_nobody(store, policy):
+    store.quotas.see("mirror", GOLD)
     web, etl = Target("web", GOLD, keep=BYTES_ONLY), Target("etl", Quota(), keep=tuple(Resource))
     save_plan(store, policy, web, default=SILVER, peak=Quota(20e6, 0))
     assert list(rates(cli("export").out)) == ["web", "prod"]
@@ -96,6 +105,7 @@ def test_the_default_comes_last_and_only_if_it_throttles_nobody(store, policy):
 
 
 def test_a_first_default_does_not_switch_off_the_quotas_of_client_ids(store, policy):
+    store.quotas.see("mirror", GOLD)
     store.quotas.see("client-id=web", GOLD)
     save_plan(store, policy, default=SILVER)
     text = cli("export").out
@@ -109,7 +119,7 @@ def test_a_deep_cut_carries_a_caution(store, policy):
 
 def test_only_approved_proposals_ship_and_with_the_spread_that_was_approved(store, policy):
     store.facts.set(HEALTH, Health(brokers=3))
-    store.quotas.save_shares({"etl": Quota(1 / 3, 1 / 3)})
+    store.quotas.save_shares({"etl": Quota(0.5, 0.5)})
     night = Window(Span(60, 300), GOLD)
     etl = propose(store, policy, Target("etl", SILVER, windows=(night,), keep=BYTES_ONLY))
     web = propose(store, policy, Target("web", GOLD, keep=BYTES_ONLY))

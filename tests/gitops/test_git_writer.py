@@ -47,7 +47,7 @@ def test_a_patch_lands_is_verified_and_is_undone_by_another(rig):
     assert (rig.store.proposals.get(proposal.id).state, rig.raw("etl")) == (State.APPROVED, NO_QUOTA)
 
     merge(rig, cli("export", "--approved").out)
-    assert rig.raw("etl").ingress == proposal.target.quota.ingress / 2  # even on three brokers, with room to lose one
+    assert rig.raw("etl").ingress == pytest.approx(proposal.target.quota.ingress / 3, rel=1e-3)  # on each of three
     rig.run(5 * MINUTE)
     assert rig.store.proposals.get(proposal.id).state is State.APPLIED
     rig.clock.sleep(DAY + HOUR)
@@ -76,5 +76,6 @@ def test_approve_prints_the_patch(rig, monkeypatch):
     monkeypatch.setattr(SystemClock, "now", lambda _: rig.now)
     with daemon_lock(rig.path):
         result = cli("approve", rig.pending("etl").id)
-    assert result.out.endswith(cli("export", "--approved").out)
+    assert result.out == cli("export", "--approved").out
+    assert "for etl is approved" in result.err
     assert 'name: "etl"' in result.out

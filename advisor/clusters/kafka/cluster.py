@@ -11,16 +11,10 @@ from advisor.clusters.kafka.connection import CLIENT_ID, Connection
 from advisor.clusters.kafka.metadata import Metadata
 from advisor.clusters.kafka.wire import Session, open_session
 from advisor.domain.errors import ClusterError, InputError
-from advisor.domain.platform import VERY_LARGE_RATE, Health
-from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource
+from advisor.domain.platform import KAFKA_KEYS, VERY_LARGE_RATE, Health
+from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota
 from advisor.domain.tenant import Entity
 from advisor.policy.cluster import ClusterSection
-
-KEYS = {
-    Resource.INGRESS: "producer_byte_rate",
-    Resource.EGRESS: "consumer_byte_rate",
-    Resource.REQUEST: "request_percentage",
-}
 
 _BATCH = 2000  # the controller refuses a request that makes over 10,000 records, and each key is one
 _SIZES_KEPT_FOR = 3600  # seconds; a topic's settings are some 40 values, too many to ask for every minute
@@ -103,8 +97,8 @@ class KafkaCluster:
 
 
 def _quota(values: Mapping[str, float]) -> Quota:
-    return Quota.build(lambda resource: values.get(KEYS[resource]))
+    return Quota.build(lambda resource: values.get(KAFKA_KEYS[resource]))
 
 
 def _values(quota: Quota) -> dict[str, float | None]:
-    return {key: quota[resource] for resource, key in KEYS.items()}
+    return {key: quota[resource] for resource, key in KAFKA_KEYS.items()}

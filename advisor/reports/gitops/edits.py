@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from advisor.advice.bystanders import Bystanders
 from advisor.advice.steps import only_raised
 from advisor.advice.wording import some_of
 from advisor.domain.plan import Advice, Plan
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Proposal, by_tenant, layered, original_of
-from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Quota, Spread, effective, inherited, precedence
+from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Quota, Spread, effective, inherited
 from advisor.domain.target import Target
 from advisor.domain.tenant import DEFAULT_TENANT, Entity
 from advisor.planning.standing import InForce
@@ -40,11 +41,8 @@ def patch_of_plan(subject: "Subject", policy: Policy, progress: Progress = unwat
         elif not target.sets:
             left_out[tenant] = advice.summary
         else:
-            raw = (
-                spread(tenant, target.spare_brokers)
-                .to_raw(target.quota)
-                .keeping(target.keep, live.get(tenant, NO_QUOTA))
-            )
+            converted = spread(tenant, target.spare_brokers).to_raw(target.quota)
+            raw = converted.keeping(target.keep, live.get(tenant, NO_QUOTA))
             reasons = (f"{target}. {advice.summary}", *_cautions(target, advice, policy))
             edits[tenant] = Edit(tenant, advice.name, raw, target.sets, reasons)
     if DEFAULT_TENANT in edits and (squeezed := _squeezed(plan, live, edits, spread)):
@@ -102,7 +100,8 @@ def patch_of_proposals(store: Store, policy: Policy, proposals: Sequence[Proposa
         sets = tuple(key for key in RESOURCES if raw[key] != now[key] or any(key in p.target.sets for p in stack))
         reasons = tuple(line for layer in stack for line in _reasons(layer, advice, policy))
         edits.append(Edit(tenant, stack[-1].name, raw, sets, reasons))
-    return _settled(Patch(policy.cluster, tuple(edits), live, left_out), policy, store.history.names())
+    names = dict.fromkeys(store.history.tenants()) | store.history.names()
+    return _settled(Patch(policy.cluster, tuple(edits), live, left_out), policy, names)
 
 
 def _reasons(proposal: Proposal, advice: Advice | None, policy: Policy) -> Iterator[str]:
@@ -132,25 +131,9 @@ def _cautions(target: Target, advice: Advice | None, policy: Policy) -> Iterator
 
 
 def _settled(patch: Patch, policy: Policy, names: Mapping[str, str | None]) -> Patch:
-    """In stable order, and with no edit that would reach an unmanaged tenant or shadow a client id's quota."""
-    edits = {edit.tenant: edit for edit in patch.edits}
-    left_out = dict(patch.left_out)
-    for tenant in sorted({*names, *patch.live}):
-        if policy.rule_for(tenant, names.get(tenant)).managed:
-            continue
-        levels = {level: patch.live.get(level, NO_QUOTA) for level in precedence(tenant)}
-        for level in levels.keys() & edits.keys():
-            if effective(levels | {level: edits[level].raw}, tenant) != effective(levels, tenant):
-                left_out[level] = f"It would change the quota of {tenant}, which is not managed."
-                del edits[level]
-    if DEFAULT_TENANT in edits and (shadowed := _shadowed(patch.live, edits[DEFAULT_TENANT].raw)):
-        left_out[DEFAULT_TENANT] = f"A default user quota would switch off the quota of {some_of(shadowed)}."
-        del edits[DEFAULT_TENANT]
-    order = sorted(edits, key=lambda tenant: (Entity.of(tenant).is_default, tenant))  # a default binds whoever is later
-    return replace(patch, edits=tuple(edits[tenant] for tenant in order), left_out=left_out)
-
-
-def _shadowed(live: Mapping[str, Quota], default: Quota) -> list[str]:
-    new_keys = [key for key in RESOURCES if default[key] and not live.get(DEFAULT_TENANT, NO_QUOTA)[key]]
-    clients = sorted(tenant for tenant in live if Entity.of(tenant).user is None)
-    return [client for client in clients if any(live[client][key] for key in new_keys)]
+    """In stable order, and with no edit that the advisor would refuse to write itself."""
+    bystanders = Bystanders(policy, patch.live, lambda: names)
+    harmful = {edit.tenant: why for edit in patch.edits if (why := bystanders.harm(edit.tenant, edit.raw))}
+    edits = [edit for edit in patch.edits if edit.tenant not in harmful]
+    edits.sort(key=lambda edit: (Entity.of(edit.tenant).is_default, edit.tenant))  # a default binds whoever is later
+    return replace(patch, edits=tuple(edits), left_out={**patch.left_out, **harmful})

@@ -2,15 +2,11 @@
 
 import shlex
 
-from advisor.domain.quota import NO_QUOTA, Resource
+from advisor.domain.platform import KAFKA_KEYS
+from advisor.domain.quota import NO_QUOTA
 from advisor.domain.tenant import Default, Entity
 from advisor.reports.gitops.patch import Edit, Patch, Rendered, assemble, comment, heading, number
 
-_KEYS = {
-    Resource.INGRESS: "producer_byte_rate",
-    Resource.EGRESS: "consumer_byte_rate",
-    Resource.REQUEST: "request_percentage",
-}
 _USAGE = "Arguments go to kafka-configs.sh, as in: sh THIS --bootstrap-server HOST:PORT --command-config FILE"
 _UNLESS_DONE = """\
 unless_done() {  # Kafka refuses to remove a key that is gone, as it is on a second run
@@ -42,7 +38,9 @@ def _command(patch: Patch, edit: Edit) -> str:
         f"--entity-type {kind} " + ("--entity-default" if name is Default.ANY else f"--entity-name {_word(name)}")
         for kind, name in _names(edit)
     )
-    added = ",".join(f"{_KEYS[key]}={number(edit.raw.limit(key))}" for key in edit.sets if edit.raw[key] is not None)
+    added = ",".join(
+        f"{KAFKA_KEYS[key]}={number(edit.raw.limit(key))}" for key in edit.sets if edit.raw[key] is not None
+    )
     removed = _removed(patch, edit)
     changes = [f"{option} {keys}" for option, keys in (("--add-config", added), ("--delete-config", removed)) if keys]
     if not changes:
@@ -52,7 +50,7 @@ def _command(patch: Patch, edit: Edit) -> str:
 
 def _removed(patch: Patch, edit: Edit) -> str:
     live = patch.live.get(edit.tenant, NO_QUOTA)
-    return ",".join(_KEYS[key] for key in edit.sets if edit.raw[key] is None and live[key] is not None)
+    return ",".join(KAFKA_KEYS[key] for key in edit.sets if edit.raw[key] is None and live[key] is not None)
 
 
 def _names(edit: Edit) -> list[tuple[str, str | Default]]:

@@ -5,16 +5,11 @@ from collections import Counter
 
 import yaml
 
-from advisor.domain.quota import Resource
+from advisor.domain.platform import STRIMZI_KEYS
 from advisor.domain.tenant import DEFAULT_TENANT, Entity
 from advisor.reports.gitops.patch import Edit, Patch, Rendered, assemble, heading
 
 API_VERSION = "kafka.strimzi.io/v1"
-_KEYS = {
-    Resource.INGRESS: "producerByteRate",
-    Resource.EGRESS: "consumerByteRate",
-    Resource.REQUEST: "requestPercentage",
-}
 _LARGEST = 2**31 - 1
 _OBJECT_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
 
@@ -29,7 +24,7 @@ def render_strimzi(patch: Patch) -> Rendered:
 
 
 def _document(patch: Patch, edit: Edit) -> str:
-    quotas = {_KEYS[key]: None if edit.raw[key] is None else int(edit.raw.limit(key)) for key in edit.sets}
+    quotas = {STRIMZI_KEYS[key]: None if edit.raw[key] is None else int(edit.raw.limit(key)) for key in edit.sets}
     spec: dict[str, object] = {"quotas": quotas}
     kind, name = "KafkaUser", _user(edit)
     if edit.tenant == DEFAULT_TENANT:
