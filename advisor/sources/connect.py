@@ -3,9 +3,10 @@
 from advisor.domain.clock import Clock
 from advisor.policy.schema import Policy
 from advisor.sources.base import Source
+from advisor.store.facts import Facts
 
 
-def open_source(policy: Policy, clock: Clock) -> Source | None:
+def open_source(policy: Policy, clock: Clock, facts: Facts) -> Source | None:
     """None when history comes from `import` alone. Nothing connects until the first read."""
     if policy.history is None:
         return None
@@ -16,7 +17,7 @@ def open_source(policy: Policy, clock: Clock) -> Source | None:
     if policy.history.kind == "topics":
         from advisor.sources.topics import TopicsSource
 
-        return TopicsSource(policy, clock)
+        return TopicsSource(policy, clock, facts=facts)
     from advisor.sources.prometheus import PrometheusSource
 
     return PrometheusSource(policy)

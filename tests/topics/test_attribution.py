@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from math import nan
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -13,6 +14,7 @@ from advisor.domain.history import STEP, History, Signal, broker_traffic, unattr
 from advisor.domain.quota import DIRECTIONS
 from advisor.sources.topics import TopicsSource
 from advisor.sources.topics.evidence import EVERYONE, Access, Grant, Traffic
+from advisor.store.database import Store
 from tests.support.prometheus import history_policy
 
 IN, OUT = DIRECTIONS
@@ -40,10 +42,10 @@ class Brokers:
         return Access(self.grants, self.offsets)
 
 
-def source(metrics, brokers, clock=None, **settings):
+def source(metrics, brokers, clock=None, facts=None, **settings):
     guardrails = {"guardrails": {"min_history": "10m"}}
     policy = history_policy("http://127.0.0.1:1", policy=guardrails, kind="topics", **settings)
-    return TopicsSource(policy, clock or ManualClock(START), metrics, brokers)
+    return TopicsSource(policy, clock or ManualClock(START), metrics, brokers, facts)
 
 
 def read(metrics, grants=(), offsets=None, **settings):
@@ -116,7 +118,45 @@ def test_a_group_that_nobody_is_known_to_run_is_unattributed():
     grants = [Grant("web", "read", "orders"), Grant("etl", "read", "orders"), Grant("web", "join", "web")]
     history = read(Metrics(egress={"orders": [50, 50]}), grants, {"orders": {"web": 1, "console-7": 1}})
     assert rates(history, OUT) == {"web": 50, None: 50}
-    assert history.inferred == {"web"}
+    assert history.inferred == {"web", "etl"}  # etl was given nothing, but that group may be its own
+
+
+@pytest.mark.parametrize(
+    ("topic", "rate", "inferred"), [("open", 3e5, {"a"}), ("open", 1e5, set()), ("__x", 9e6, set())]
+)
+def test_a_busy_topic_that_is_open_to_all_could_hold_anyones_bytes(topic, rate, inferred):
+    assert read(Metrics({"a": [1, 1], topic: [rate, rate]}), [Grant("a", "write", "a")]).inferred == inferred
+
+
+@pytest.fixture
+def restarted(tmp_path):
+    """Who is inferred in the last step, by a new source on the same database."""
+    clock, facts = ManualClock(START), Store.open(tmp_path / "state.db", create=True).facts
+
+    def inferred(metrics, brokers, reads, **settings):
+        topics = source(metrics, brokers, clock, facts, **settings)
+        for _ in range(reads):
+            clock.sleep(STEP)
+            history = topics.read(clock.now() - STEP, clock.now(), STEP)
+        return history.inferred
+
+    return inferred
+
+
+def test_a_restart_does_not_begin_the_wait_for_progress_again(restarted):
+    grants = [Grant(reader, action, name) for reader in "ab" for action, name in (("read", "t"), ("join", reader))]
+    shared = Metrics(egress={"t": [50, 50]}), Brokers(grants, {"t": {"a": 1, "b": 1}})
+    assert restarted(*shared, reads=2) == {"a", "b"}
+    assert restarted(*shared, reads=2) == set()
+    assert restarted(*shared, reads=1) == {"a", "b"}  # only until it has two readings again
+    assert restarted(*shared, reads=2) == set()
+
+
+def test_naming_an_owner_does_not_make_the_stored_guesses_certain(restarted):
+    shared = Metrics({"t": [50, 50]}), Brokers([Grant("a", "write", "t"), Grant("b", "write", "t")])
+    owners = {"topics": [{"match": "t", "writer": "a"}]}
+    assert restarted(*shared, reads=1) == restarted(*shared, reads=1, owners=owners) == {"a", "b"}
+    assert restarted(*shared, reads=1, owners=owners) == set()
 
 
 def test_no_metrics_is_unknown_and_so_is_silence_while_a_broker_is_missing():

@@ -19,7 +19,7 @@ from advisor.sources.topics.evidence import Access
 from tests.support.google_tokens import TokenServer
 from tests.support.prometheus import Prometheus, Series, history_policy, quota_series, serving
 
-pytestmark = pytest.mark.kafka
+pytestmark = [pytest.mark.kafka, pytest.mark.filterwarnings("ignore:.*load_credentials_from_file")]
 
 IN, OUT = DIRECTIONS
 START = datetime(2026, 3, 2, tzinfo=UTC)

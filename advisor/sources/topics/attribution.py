@@ -2,40 +2,59 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from advisor.domain.history import Floats, History, Metric, Signal, Usage, broker_traffic, unattributed
-from advisor.domain.quota import Resource
+from advisor.domain.quota import LEAST_RATE, Resource
 from advisor.sources.topics.evidence import Traffic
 from advisor.sources.topics.ownership import Claim, Ownership
 from advisor.sources.topics.progress import Reading, messages_read
 
 Part = tuple[str | None, float | NDArray[np.float64]]  # a tenant, or nobody, and its fraction of each step
+Rates = dict[Resource, dict[str | None, Floats]]  # by tenant, or nobody, as (brokers, steps)
+
+# A quota leaves at least this much room, so fewer bytes that could be anyone's throttle nobody.
+STRAY_RATE = LEAST_RATE / 2
 
 
-def attribute(
-    traffic: Traffic, ownership: Ownership, readings: Sequence[Reading] = (), trust_progress: bool = False
-) -> History:
+@dataclass(frozen=True, slots=True)
+class Attribution:
+    history: History
+    guessed: frozenset[str]  # the tenants that may have more, or less, than they were given
+    by_progress: frozenset[str]  # those that are certain wherever the readings cover the steps
+
+
+def attribute(traffic: Traffic, ownership: Ownership, readings: Sequence[Reading]) -> Attribution:
     """Every byte goes to a tenant or to the `unattributed` signal.
 
-    Who is `inferred` follows from who could use a topic, not from who did: a job is as uncertain while it is idle.
+    Who is guessed at follows from who could use a topic, not from who did: a job is as uncertain while it is idle.
     """
-    frame = traffic.frame
-    shape = (len(traffic.brokers), frame.steps)
-    rates: dict[Resource, dict[str | None, Floats]] = {}
-    inferred: set[str] = set()
+    shape = (len(traffic.brokers), traffic.frame.steps)
+    rates: Rates = {}
+    guessed: set[str] = set()
+    by_progress: set[str] = set()
+    has_strays = False
     for direction, topics in traffic.topics.items():
         rates[direction] = defaultdict(lambda: np.zeros(shape, np.float32))
+        stray = np.zeros(traffic.frame.steps)
         for topic, values in topics.items():
             claim, served = ownership.claim(direction, topic), np.fmax(values, 0)
-            for tenant, fraction in _parts(claim, topic, readings, frame):
+            for tenant, fraction in _parts(claim, topic, readings, traffic.frame):
                 rates[direction][tenant] += served * fraction
-            if not (claim.is_certain or (trust_progress and claim.is_measurable)):
-                inferred |= claim.possible
+                if claim.is_open and not (claim.groups and tenant):
+                    stray += served.sum(axis=0) * fraction
+            if not claim.is_certain:
+                (by_progress if claim.is_measurable else guessed).update(claim.possible)
+        has_strays |= bool((stray >= STRAY_RATE).any())
+    history = _history(traffic, rates)
+    return Attribution(history, frozenset(guessed).union(history.tenants if has_strays else ()), frozenset(by_progress))
 
+
+def _history(traffic: Traffic, rates: Rates) -> History:
+    frame, shape = traffic.frame, (len(traffic.brokers), traffic.frame.steps)
     tenants = tuple(sorted({tenant for parts in rates.values() for tenant in parts if tenant}))
     # A broker has no counter for a topic until its first byte, so a direction with no series is zero if the other has.
     watched = np.zeros(frame.steps, np.bool_)
@@ -52,7 +71,7 @@ def attribute(
         signals[unattributed(direction)] = silence + parts[None].sum(axis=0)
         for broker, total in zip(traffic.brokers, sum(parts.values(), np.zeros(shape, np.float32)), strict=True):
             signals[broker_traffic(direction, broker)] = np.where(partial & (total == 0), np.nan, silence + total)
-    return replace(frame, tenants=tenants, usage=usage, signals=signals, inferred=frozenset(inferred) & set(tenants))
+    return replace(frame, tenants=tenants, usage=usage, signals=signals)
 
 
 def _parts(claim: Claim, topic: str, readings: Sequence[Reading], frame: History) -> Iterator[Part]:
