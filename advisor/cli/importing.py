@@ -1,6 +1,5 @@
 """The `import` command."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -19,14 +18,15 @@ def import_(
     date_order: FileDateOrder = None,
 ) -> None:
     """Add history files to the database. Importing twice changes nothing, and a failed import stores nothing."""
+    from advisor.domain.clock import SystemClock
     from advisor.reports.terminal import progress_bar, say
     from advisor.reports.usage import extent
-    from advisor.sources.files import read_files
-    from advisor.store.database import Store
+    from advisor.sources.files import read_by_step
+    from advisor.sources.files.storing import store_histories
 
     with progress_bar() as progress:
-        history = read_files(files, file_hints(direction, unit, timezone, date_order), progress)
+        histories = read_by_step(files, file_hints(direction, unit, timezone, date_order), progress)
         progress("Storing", 1.0)
-        with closing(Store.open(database, create=True)) as store:  # only now, so that a bad file makes no database
-            store.history.write(history)
-    say(f"Imported {' and '.join(history.usage)} of {extent(history)}.")
+        store_histories(histories, database, SystemClock().now())
+    for history in histories:
+        say(f"Imported {' and '.join(history.usage)} of {extent(history)}.")

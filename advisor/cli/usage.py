@@ -1,12 +1,13 @@
 """The `usage` command."""
 
-from datetime import timedelta
+from dataclasses import replace
+from datetime import UTC, timedelta
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from advisor.cli import options
-from advisor.cli.inputs import file_hints, open_subject
+from advisor.cli.inputs import file_hints, open_subject, optional_policy
 
 
 def usage(
@@ -28,13 +29,20 @@ def usage(
     timezone: options.FileTimezone = None,
     date_order: options.FileDateOrder = None,
     database: options.DatabaseFile = options.DATABASE,
-    policy: options.OptionalPolicyFile = None,
+    policy_file: options.OptionalPolicyFile = None,
 ) -> None:
-    """Show who uses what: each tenant's mean, peak and throttled time. It needs no policy, and reads none."""
+    """Show who uses what: each tenant's mean, peak and throttled time.
+
+    A policy only sets the time zone that the table is shown in. A file's own zone is never guessed from it.
+    """
     from advisor.domain.clock import EPOCH
     from advisor.planning.subject import RECENT
     from advisor.reports.usage import print_usage
 
+    policy = optional_policy(policy_file) if form == "table" else None
     subject = open_subject(files, file_hints(direction, unit, timezone, date_order), database)
     length = last or (subject.now - EPOCH if files else RECENT)
-    print_usage(subject.history(length, list(dict.fromkeys(tenants)) if tenants else None), form)
+    history = subject.history(length, list(dict.fromkeys(tenants)) if tenants else None)
+    if tenants:
+        history = replace(history, signals={})  # unattributed traffic is not theirs
+    print_usage(history, form, policy.timezone if policy else UTC)

@@ -55,6 +55,8 @@ def parse_duration(text: str) -> timedelta:
     lowered = text.strip().lower()
     if not re.fullmatch(f"(?:{_DURATION_PART})+", lowered):
         raise ValueError(f"{text!r} is not a length of time; write one such as 90s, 15m, 4h or 7d")
+    if re.search(r"\d\s*M$", text.strip()) and "h" not in lowered:
+        raise ValueError(f"{text!r} could be minutes or months; write one such as 15m or 30d")
     sizes = {name[0]: size for name, size in _SECONDS.items()}
     seconds = sum(float(number) * sizes[unit[0]] for number, unit in re.findall(_DURATION_PART, lowered))
     if seconds > _LONGEST.total_seconds():

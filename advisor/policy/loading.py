@@ -1,5 +1,6 @@
 """Reads a policy file, and reports each mistake with its line."""
 
+import json
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -15,6 +16,21 @@ from advisor.policy.values import Contradiction, Section, tidy_key
 Place = tuple[str | int, ...]
 
 _MOST_ERRORS = 10
+_CURLY_QUOTES = tuple("\u201c\u201d\u201e\u2018\u2019")
+_SYNTAX_FIXES = {
+    "cannot start any token": "indent with spaces, not tabs, and quote a value that starts with @, % or `",
+    "tab character": "indent with spaces, not tabs",
+    "alphabetic or numeric": "quote a value that starts with * or &",
+    "undefined alias": "quote a value that starts with *",
+    "mapping values": "check the indentation, put a space after each key's colon, and quote a value that holds one",
+    "expected key": "check the indentation",
+    "expected '-'": "check the indentation",
+    "expected ','": "close each bracket, and quote a value that holds one",
+    "escape": "write a Windows path in single quotes",
+    "hexdecimal": "write a Windows path in single quotes",
+    "nesting depth": f"nothing may be nested more than {MAX_POLICY_DEPTH} deep",
+    "another document": "one file describes one cluster, so remove this ---",
+}
 
 
 def load_policy(path: Path) -> Policy:
@@ -32,7 +48,11 @@ def parse_policy(text: str | bytes, path: Path = Path("policy.yaml")) -> Policy:
     if len(text) > MAX_POLICY_BYTES:
         raise InputError(f"{path} is larger than a policy may be, {MAX_POLICY_BYTES // 10**6} MB.")
     document = _Document(path)
-    given = document.read(text)
+    try:
+        text = text if isinstance(text, str) else text.decode(json.detect_encoding(text))
+    except UnicodeError:
+        raise InputError(f"{path} is not text in UTF-8 or UTF-16; save it as UTF-8.") from None
+    given = document.read(text.replace("\N{NO-BREAK SPACE}", " "))  # as pasted from a web page or a chat
     try:
         return Policy.model_validate(given, context={"folder": path.absolute().parent})
     except ValidationError as error:
@@ -48,16 +68,16 @@ class _Document:
         self._lines: dict[Place, int] = {(): 1}
         self._values = 0
 
-    def read(self, text: str | bytes) -> object:
+    def read(self, text: str) -> object:
         try:
             self._refuse_deep_nesting(text)
             root = yaml.compose(text, yaml.CBaseLoader)
         except yaml.MarkedYAMLError as error:
-            hint = " (indent with spaces, not tabs, and quote a value that starts with * or @)"
+            fix = next((f"; {fix}" for words, fix in _SYNTAX_FIXES.items() if words in str(error.problem)), "")
             line = error.problem_mark.line if error.problem_mark else 0
-            raise self._error(line, f"this is not YAML: {error.problem}{hint}") from None
-        except yaml.YAMLError:
-            raise InputError(f"{self._path} is not text in UTF-8 or UTF-16; save it as UTF-8.") from None
+            raise self._error(line, f"this is not YAML: {error.problem}{fix}") from None
+        except (yaml.YAMLError, UnicodeError):
+            raise InputError(f"{self._path} holds control characters; save it as plain text in UTF-8.") from None
         if not isinstance(root, yaml.MappingNode):
             raise self._error(0, "a policy needs at least the keys cluster and tiers")
         return self._convert(root, ())
@@ -70,7 +90,7 @@ class _Document:
         name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
         return line, f"{name or 'policy'}: {cause or _explain(detail)}"
 
-    def _refuse_deep_nesting(self, text: str | bytes) -> None:
+    def _refuse_deep_nesting(self, text: str) -> None:
         depth = 0
         for event in yaml.parse(text, yaml.CBaseLoader):  # composing recurses in C, so look first
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
@@ -85,6 +105,8 @@ class _Document:
             raise self._error(node.start_mark.line, f"aliases expand to more than {MAX_POLICY_VALUES:,} values")
         self._lines.setdefault(_tidy(place), node.start_mark.line + 1)
         if isinstance(node, yaml.ScalarNode):
+            if not node.style and node.value.startswith(_CURLY_QUOTES):
+                raise self._error(node.start_mark.line, 'curly quotes would be part of the value; use " instead')
             return None if not node.style and node.value in ("", "~", "null") else node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*place, index)) for index, item in enumerate(node.value)]
@@ -120,11 +142,15 @@ def _explain(detail: ErrorDetails) -> str:
             key = str(detail["loc"][-1])
             if key in keys:
                 return "this key belongs in another section; check its indentation"
+            if ":" in key:
+                return "unknown key; put a space after the colon"
+            if detail["input"] is None and not get_close_matches(key, keys, 1, cutoff=0.8):
+                return "unknown key; if it is the rest of a value that holds a comma, quote the value"
             return "unknown key" + "".join(f"; did you mean {close}?" for close in get_close_matches(key, keys, 1))
         case "missing":
             return "is required"
         case "model_type" | "dict_type":
-            return "should be keys with values"
+            return "should be keys with values, with a space after each colon"
         case "tuple_type":
             return "should be a list"
     return detail["msg"].removeprefix("Input ").removeprefix("String ")

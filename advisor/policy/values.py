@@ -45,13 +45,17 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _tidy_keys(cls, given: Any) -> Any:
-        """`Min-Tier` is `min_tier`, and a key with nothing after it is as good as absent."""
+        """`Min-Tier` is `min_tier`, and a known key with nothing after it is as good as absent.
+
+        An unknown one is kept, to be refused: that is how YAML reads `{managed:false}` and `{match: CN=etl,O=Acme}`.
+        """
         if not isinstance(given, dict):
             return given
         tidy = {tidy_key(key): value for key, value in given.items()}
         if len(tidy) < len(given):
             raise ValueError("a key is given twice, in different spellings")
-        return {key: value for key, value in tidy.items() if value is not None}
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        return {key: value for key, value in tidy.items() if value is not None or key not in known}
 
 
 def tidy_key(key: str) -> str:
@@ -91,7 +95,7 @@ def _day(given: object) -> object:
 
 def _beside_policy(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path.expanduser()
+    return folder / os.path.expanduser(path)  # Path's own raises for an unknown user
 
 
 def _address(url: str) -> str:
@@ -147,6 +151,8 @@ class Secret(Section):
                 return self.file.read_text(encoding="utf-8-sig").strip()
             except OSError as error:
                 raise InputError(f"Cannot read the secret in {self.file}: {error.strerror}.") from None
+            except ValueError:
+                raise InputError(f"The secret in {self.file} is not text in UTF-8; save it as UTF-8.") from None
         if not (secret := os.environ.get(self.env or "", "").strip()):
             raise InputError(f"The environment variable {self.env} is not set.")
         return secret

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, timedelta, tzinfo
 
 import numpy as np
 
@@ -25,24 +25,25 @@ class Summary:
     known: float  # the share of steps
 
 
-def print_usage(history: History, form: str) -> None:
+def print_usage(history: History, form: str, zone: tzinfo) -> None:
     if form == "csv":
-        sys.stdout.buffer.writelines(text.encode() for text in _plain_form(history))
+        sys.stdout.buffer.writelines(text.encode() for text in plain_form(history))
         return
     rows = sorted(_summaries(history), key=lambda row: (RESOURCES.index(row.direction), -row.mean))
     if form == "json":
         step = history.step.total_seconds()
         print_json({"start": history.start, "end": history.end, "step_seconds": step, "usage": rows})
         return
-    say(f"Usage of {extent(history)}.")
+    say(f"Usage of {extent(history, zone)}.")
     say()
     print_table(("Tenant", "Direction", ">Mean", ">Peak", ">Throttled", ">Known"), map(_cells, rows))
 
 
-def extent(history: History) -> str:
+def extent(history: History, zone: tzinfo = UTC) -> str:
+    start, end = history.start.astimezone(zone), history.end.astimezone(zone)
     return (
-        f"{count(len(history.tenants), 'tenant')} from {history.start:%Y-%m-%d %H:%M} to "
-        f"{history.end:%Y-%m-%d %H:%M} UTC, in steps of {format_duration(history.step)}"
+        f"{count(len(history.tenants), 'tenant')} from {start:%Y-%m-%d %H:%M} to "
+        f"{end:%Y-%m-%d %H:%M} {zone}, in steps of {format_duration(history.step)}"
     )
 
 
@@ -80,7 +81,7 @@ def _cells(row: Summary) -> list[str]:
     return [tenant, row.direction, show(row.mean), show(row.peak), throttled, f"{row.known:.0%}"]
 
 
-def _plain_form(history: History) -> Iterator[str]:
+def plain_form(history: History) -> Iterator[str]:
     """Steps of which nothing is known get no row. Only whether a step was throttled is kept, so that is 1 or 0."""
     usage = {direction: history.usage[direction] for direction in DIRECTIONS if direction in history.usage}
     flags = {f"{d}_throttle_ms": found.throttled for d, found in usage.items() if found.throttled is not None}

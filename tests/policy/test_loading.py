@@ -10,6 +10,7 @@ from advisor.domain.limits import MAX_POLICY_BYTES
 from advisor.domain.tenant import Entity
 from advisor.domain.units import format_rate, parse_duration, parse_rate
 from advisor.policy.loading import parse_policy
+from advisor.policy.values import Secret
 
 POLICY = "cluster: {name: prod}\ntiers:\n  bronze: {ingress: 2 MB/s, egress: 48 Mbit/s}\n"
 
@@ -26,6 +27,20 @@ def test_a_policy_saved_on_windows_reads_the_same(encoding):
     assert (tier.ingress, tier.egress) == (2e6, 6e6)
 
 
+def test_no_break_spaces_are_spaces():
+    assert parse_policy(POLICY.replace(" ", "\N{NO-BREAK SPACE}")).fingerprint == parse_policy(POLICY).fingerprint
+
+
+def test_a_key_with_nothing_after_it_is_absent():
+    assert parse_policy(POLICY + "tenants:\nslack:\n").tenants == ()
+
+
+def test_a_secret_file_that_is_not_text_is_named(tmp_path):
+    (tmp_path / "token").write_bytes("hunter2".encode("utf-16"))
+    with pytest.raises(InputError, match="token is not text in UTF-8"):
+        Secret(file=tmp_path / "token").read()
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -36,6 +51,16 @@ def test_a_policy_saved_on_windows_reads_the_same(encoding):
         ("tenants: [{match: a, mode: auto}]", "mode is advise"),
         ("tiers: {}", "given twice"),
         ("events: " + "[" * 30 + "]" * 30, "nested more than"),
+        ("events: " + "[" * 2000 + "]" * 2000, "nested more than"),
+        ("events: " + "{a: " * 2000, "nested more than"),
+        ("tenants: [{match: a, managed:false}]", "space after the colon"),
+        ("tenants: [{match: CN=etl,O=Acme}]", "quote the value"),
+        ("tenants: [{match: \u201cetl\u201d}]", "curly quotes"),
+        ("tenants: [{match: *-etl}]", "quote a value that starts with *"),
+        ("guardrails: {min_history: 1M}", "minutes or months"),
+        ("\tgold: {}", "not tabs"),
+        (" gold: {}", "check the indentation"),
+        ('default_tier: "C:\\Users"', "single quotes"),
     ],
     ids=lambda text: text[:20],
 )

@@ -20,6 +20,8 @@ _SPELLINGS = {
     ",": re.compile(r"[+-]?(?:\d+|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
 }
 _MULTIPLES = {"": 1.0, "K": 1e3, "k": 1e3, "Mil": 1e6, "Bil": 1e9, "Tri": 1e12}
+_FRACTIONS = {"m": 1e-3, "μ": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15}  # Grafana writes 0.5 B/s as 500 mB/s
+_FRACTION = re.compile(r"([mμnpf])([bB](?:/s)?)")
 _MILLISECONDS = {"ns": 1e-6, "μs": 1e-3, "ms": 1.0, "s": 1e3, "min": 6e4}
 
 
@@ -39,18 +41,55 @@ class BadCell(ValueError):
         self.index = index
 
 
-def parse_cells(texts: Sequence[str]) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
-    """Each cell's value, in bytes if it has a unit, and what it stated. Together they settle the decimal mark."""
-    cleaned = (unicodedata.normalize("NFKC", text).strip() for text in texts)
-    cells = {index: _split(index, text) for index, text in enumerate(cleaned) if text.lower() not in UNKNOWN}
-    mark = _decimal_mark({index: cell["digits"] for index, cell in cells.items()})
-    digits = str.maketrans(dict.fromkeys(".,' ", "") | {mark: "."})
-    values, stated = np.full(len(texts), nan), np.zeros(len(texts), np.int8)
-    for index, cell in cells.items():
-        scale, kind = _unit(index, cell["unit"] or "")
-        values[index] = number = float(cell["digits"].translate(digits) + (cell["exponent"] or "")) * scale
-        stated[index] = kind if number else Stated.NOTHING
-    return values, stated
+class CellReader:
+    """Reads one file's cells. What some of them prove, such as the decimal mark, holds for those that follow."""
+
+    def __init__(self, points_may_group: bool = False) -> None:
+        self._points_may_group = points_may_group
+        self._mark: str | None = None
+        self._units: dict[str, tuple[float, Stated]] = {}
+
+    def parse(self, texts: Sequence[str]) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
+        """Each cell's value, in bytes if it has a unit, and what it stated."""
+        cleaned = (unicodedata.normalize("NFKC", text).strip() for text in texts)
+        cells = {index: _split(index, text) for index, text in enumerate(cleaned) if text.lower() not in UNKNOWN}
+        digits = str.maketrans(dict.fromkeys(".,' ", "") | {self._decimal_mark(cells): "."})
+        self._learn_units({cell["unit"] or "": index for index, cell in reversed(cells.items())})
+        values, stated = np.full(len(texts), nan), np.zeros(len(texts), np.int8)
+        for index, cell in cells.items():
+            scale, kind = self._units[cell["unit"] or ""]
+            values[index] = number = float(cell["digits"].translate(digits) + (cell["exponent"] or "")) * scale
+            stated[index] = kind if number else Stated.NOTHING
+        return values, stated
+
+    def _decimal_mark(self, cells: dict[int, re.Match[str]]) -> str:
+        misfits = {
+            mark: next((index for index, cell in cells.items() if not spelling.fullmatch(cell["digits"])), None)
+            for mark, spelling in _SPELLINGS.items()
+            if self._mark in (None, mark)
+        }
+        fitting = [mark for mark, misfit in misfits.items() if misfit is None]
+        if not fitting:
+            index = max(misfit or 0 for misfit in misfits.values())
+            raise BadCell(index, "has another decimal mark than the numbers before it; use a point throughout")
+        if len(fitting) == 1:
+            self._mark = fitting[0]
+            return self._mark
+        for index, cell in cells.items():
+            if "," in cell["digits"] or ("." in cell["digits"] and self._points_may_group and not cell["unit"]):
+                why = "could have a decimal mark or a thousands separator"
+                raise BadCell(index, f"{why}; save it with no thousands separator, and not with three decimals")
+        return "."
+
+    def _learn_units(self, first_cells: dict[str, int]) -> None:
+        for unit in sorted(first_cells, key=lambda unit: (bool(_FRACTION.fullmatch(unit)), first_cells[unit])):
+            if not (fraction := _FRACTION.fullmatch(unit)):
+                self._units[unit] = _unit(first_cells[unit], unit)
+                continue
+            if not any(kind in (Stated.SIZE, Stated.RATE) for _, kind in self._units.values()):  # so a person typed it
+                raise BadCell(first_cells[unit], "has a unit that is easily misread; write MB/s or Mbit/s")
+            scale, kind = _unit(first_cells[unit], fraction[2])
+            self._units[unit] = scale * _FRACTIONS[fraction[1]], kind
 
 
 def _split(index: int, text: str) -> re.Match[str]:
@@ -58,21 +97,6 @@ def _split(index: int, text: str) -> re.Match[str]:
     if not match or not any(spelling.fullmatch(match["digits"]) for spelling in _SPELLINGS.values()):
         raise BadCell(index, "is not a number; correct it, or leave the cell empty if it is unknown")
     return match
-
-
-def _decimal_mark(numbers: dict[int, str]) -> str:
-    misfits = {
-        mark: next((index for index, digits in numbers.items() if not spelling.fullmatch(digits)), None)
-        for mark, spelling in _SPELLINGS.items()
-    }
-    point, comma = misfits["."], misfits[","]
-    if point is not None and comma is not None:
-        raise BadCell(max(point, comma), "has another decimal mark than the numbers before it; use a point throughout")
-    if point is None and comma is None:
-        for index, digits in numbers.items():
-            if "," in digits:
-                raise BadCell(index, "could have a decimal or a thousands comma; save it with no thousands separator")
-    return "." if point is None else ","
 
 
 def _unit(index: int, unit: str) -> tuple[float, Stated]:

@@ -3,6 +3,7 @@
 import csv as header_csv
 import io
 import re
+from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +14,7 @@ from pyarrow import csv
 
 from advisor.domain.limits import MAX_FILE_BYTES
 from advisor.domain.reading import FileHints
-from advisor.sources.files.cells import UNKNOWN
+from advisor.sources.files.cells import UNKNOWN, CellReader
 from advisor.sources.files.header import Header, time_column
 from advisor.sources.files.readings import Mistake, Readings, excerpt
 from advisor.sources.files.table import Table
@@ -25,18 +26,21 @@ _PARSERS = 2
 _LINES_ABOVE_HEADER = 30
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|$)")
 _BLANK_LINES = re.compile(rb"(?<![^\r\n])[ \t,;]+(?![^\r\n])")
+_GROUPING_POINT = re.compile(rb'[;\t|\n][" ]*[1-9]\d{0,2}\.\d{3}[" ]*(?![^;\t|\r\n])')
+_DECIMAL_POINT = re.compile(rb'[;\t|][" ]*(?:(?:0|\d{4,8})\.\d+|\d+\.(?:\d\d?|\d{4,}))[" ]*(?![^;\t|\r\n])')
 _SPACE_BEFORE_QUOTE = re.compile(rb'((?:^|[\r\n,;])"(?:[^"]|"")*+")|(?<=[,;]) +("(?:[^"]|"")*+")')
 
 
 def read_delimited(file: io.BufferedReader, hints: FileHints, advance: Callable[[], None]) -> Iterator[Readings]:
     chunks = _chunks(file)
-    first = next(chunks, b"").removeprefix(b"\xef\xbb\xbf")
-    titles, delimiter, line, end = _find_header(first)
+    first = next(chunks, b"").removeprefix(BOM_UTF8)
+    titles, delimiter, line, header = _find_header(first)
+    points_may_group = delimiter != "," and not _DECIMAL_POINT.search(first)  # 629.000, from a German spreadsheet
     try:
-        table = Table(titles, hints)
+        table = Table(titles, hints, CellReader(points_may_group))
     except Mistake as mistake:
         raise Mistake(str(mistake), line) from None
-    parser = _Parser(table.header, len(titles), delimiter)
+    parser = _Parser(table.header, header[1], len(titles), delimiter, points_may_group)
 
     def add(parsing: Future[pa.Table]) -> None:
         nonlocal line
@@ -50,7 +54,7 @@ def read_delimited(file: io.BufferedReader, hints: FileHints, advance: Callable[
         advance()
 
     with ThreadPoolExecutor(_PARSERS) as pool:
-        waiting = deque([pool.submit(parser.parse, first[end:] or b"\n")])
+        waiting = deque([pool.submit(parser.parse, first[header.end() :] or b"\n")])
         for chunk in chunks:
             waiting.append(pool.submit(parser.parse, chunk))
             if len(waiting) > _PARSERS:
@@ -82,8 +86,8 @@ def _last_break(text: bytes, before: int) -> int:
     return text.rfind(b"\n", 0, before + 1) + 1 or text.rfind(b"\r", 0, before) + 1
 
 
-def _find_header(text: bytes) -> tuple[list[str], str, int, int]:
-    """Its titles, delimiter, line and end. Titles, Excel's `sep=` and an exporter's notes may stand above it."""
+def _find_header(text: bytes) -> tuple[list[str], str, int, re.Match[bytes]]:
+    """Its titles, delimiter, line and text. Titles, Excel's `sep=` and an exporter's notes may stand above it."""
     if not text.strip():
         raise Mistake("the file is empty")
     for line, match in zip(range(1, _LINES_ABOVE_HEADER), _LINE.finditer(text), strict=False):
@@ -95,7 +99,7 @@ def _find_header(text: bytes) -> tuple[list[str], str, int, int]:
                     headers.append((titles, delimiter))
         if headers:
             titles, delimiter = max(headers, key=lambda header: len(header[0]))
-            return titles, delimiter, line, match.end()
+            return titles, delimiter, line, match
     start = excerpt(text[:200].decode(errors="replace").strip().splitlines()[0])
     raise Mistake(f"found no header with a timestamp or time column, as in timestamp,principal,ingress, but {start}")
 
@@ -103,7 +107,8 @@ def _find_header(text: bytes) -> tuple[list[str], str, int, int]:
 class _Parser:
     """Parses rows with their values as numbers or, if they are not all plain numbers, as text."""
 
-    def __init__(self, header: Header, width: int, delimiter: str) -> None:
+    def __init__(self, header: Header, header_text: bytes, width: int, delimiter: str, points_may_group: bool) -> None:
+        self._header_text, self._points_may_group = header_text, points_may_group
         self._names = [str(index) for index in range(width)]
         self._delimiter = delimiter
         coded = dict.fromkeys(map(str, (header.time, *header.labels.values())), pa.dictionary(pa.int32(), pa.string()))
@@ -113,9 +118,11 @@ class _Parser:
     def parse(self, text: bytes) -> pa.Table:
         if b' "' in text:
             text = _SPACE_BEFORE_QUOTE.sub(rb"\1\2", text)
-        with suppress(pa.ArrowInvalid):
-            return self._read(text, self._numbers)
+        if not (self._points_may_group and b"." in text and _GROUPING_POINT.search(text)):
+            with suppress(pa.ArrowInvalid):
+                return self._read(text, self._numbers)
         text.decode()  # raises the clearer error, if that is the trouble
+        text = text.replace(BOM_UTF8, b"").replace(self._header_text, b"")  # exports joined with cat
         try:
             return self._read(
                 _BLANK_LINES.sub(b'""' + self._delimiter.encode() * (len(self._names) - 1), text), self._text

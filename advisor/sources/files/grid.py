@@ -1,5 +1,6 @@
 """Lays readings out as a history: parts are summed, repeats are dropped, and files of different steps are joined."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -15,8 +16,11 @@ from advisor.domain.limits import MAX_HISTORY_CELLS, MAX_TENANTS
 from advisor.domain.quota import DIRECTIONS
 from advisor.domain.units import format_duration
 from advisor.sources.files.measures import Counting, Measure
-from advisor.sources.files.readings import Block, Millis, Numbering, Sheet, excerpt, place, show_time
+from advisor.sources.files.readings import Block, Labels, Millis, Numbering, Sheet, excerpt, place, show_time
 from advisor.sources.files.steps import SECOND, offsets
+from advisor.store.tiles import Canvas
+
+log = logging.getLogger(__name__)
 
 Cells = NDArray[np.int64]  # indexes into a flattened grid
 
@@ -24,20 +28,20 @@ _MILLISECOND = timedelta(milliseconds=1)
 _ROUNDING = 0.01  # exports of the same readings differ this much when one keeps three digits
 
 
-def lay_out(sheets: Sequence[Sheet]) -> History:
-    """Empties the sheets as it goes, to keep memory down."""
-    tenants = tuple(dict.fromkeys(series.tenant or "" for sheet in sheets for series in sheet.series))
+def lay_out(sheets: Sequence[Sheet]) -> list[History]:
+    """A history for each step, finest first. Empties the sheets, to keep memory down."""
+    tenants = _tenants(sheets)
     if len(tenants) > MAX_TENANTS:
         raise InputError(f"{_files(sheets)}: {len(tenants):,} tenants are more than the limit of {MAX_TENANTS:,}.")
     lone = min((sheet.step for sheet in sheets if sheet.step), default=STEP // _MILLISECOND)
     by_step = groupby(sorted(sheets, key=lambda sheet: sheet.step or lone), lambda sheet: sheet.step or lone)
-    histories = [_Grid(list(alike), step, tenants).history() for step, alike in by_step]
-    history = histories[0] if len(histories) == 1 else _join(histories, sheets)
-    usage = {metric: usage for metric, usage in history.usage.items() if not np.isnan(np.fmax.reduce(usage.mean, None))}
-    if not usage:
+    histories = [_Grid(list(alike), step).history() for step, alike in by_step]
+    if not any(history.usage for history in histories):
         raise InputError(f"{_files(sheets)}: there are no values of ingress or egress.")
-    inferred = frozenset(series.tenant or "" for sheet in sheets for series in sheet.series if series.inferred)
-    return replace(history, usage=usage, inferred=inferred)
+    every = [series for sheet in sheets for series in sheet.series]
+    names = {series.tenant or "": series.name for series in every if series.name}
+    inferred = frozenset(series.tenant or "" for series in every if series.inferred)
+    return [replace(history, names=names, inferred=inferred) for history in histories if history.usage]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +56,8 @@ class _Placed:
 class _Grid:
     """For sheets of one step. Readings that are off any one grid are moved to the grid that starts at the epoch."""
 
-    def __init__(self, sheets: Sequence[Sheet], step: int, tenants: tuple[str, ...]) -> None:
-        self._sheets, self._step, self._tenants = sheets, step, tenants
+    def __init__(self, sheets: Sequence[Sheet], step: int) -> None:
+        self._sheets, self._step, self._tenants = sheets, step, _tenants(sheets)
         first = min(int(sheet.times.min()) for sheet in sheets)
         self._regular = not any(((sheet.times - first) % step).any() for sheet in sheets)
         self._origin = first // SECOND * SECOND if self._regular else 0
@@ -71,27 +75,33 @@ class _Grid:
             throttled = self._throttled(Measure(direction, throttle=True))
             if found := self._usage(Measure(direction)):
                 usage[direction] = replace(found, throttled=throttled)
+            elif throttled is not None and throttled.any():
+                log.warning(
+                    "%s: throttling is left out, for want of %s in the same step.", _files(self._sheets), direction
+                )
         start = EPOCH + self._origin * _MILLISECOND
         return History(start, self._step * _MILLISECOND, self._steps, self._tenants, usage)
 
     def _throttled(self, measure: Measure) -> NDArray[np.bool_] | None:
         found = self._usage(measure)
-        return None if found is None or np.isnan(np.fmax.reduce(found.peak, None)) else found.peak > 0
+        return None if found is None else found.peak > 0
 
     def _usage(self, measure: Measure) -> Usage | None:
         sheets = [sheet for sheet in self._sheets if sheet.measure == measure]
         if not sheets:
             return None
-        parts = Numbering[tuple[str, tuple[tuple[str, str], ...]]]()
+        parts = Numbering[tuple[str, Labels]]()
         if not any(series.part for sheet in sheets for series in sheet.series):
             parts.codes((tenant, ()) for tenant in self._tenants)
         rows = [parts.codes((series.tenant or "", series.part) for series in sheet.series) for sheet in sheets]
-        _refuse_size(self._sheets, max(len(parts), len(self._tenants)), self._steps, self._step * _MILLISECOND)
+        _refuse_size(_files(self._sheets), max(len(parts), len(self._tenants)), self._steps, self._step * _MILLISECOND)
         usage = self._fill(sheets, [row.astype(np.int64) * self._steps for row in rows], len(parts))
         for sheet in sheets:
             sheet.blocks.clear()
-        owners = tuple(tenant for tenant, _ in parts)
-        return usage if owners == self._tenants else usage.map(lambda values: self._sum_parts(values, owners))
+        if np.isnan(np.fmax.reduce(usage.mean, None)):
+            return None
+        is_whole = tuple(tenant for tenant, _ in parts) == self._tenants
+        return usage if is_whole else usage.map(lambda values: self._sum_parts(values, list(parts)))
 
     def _fill(self, sheets: Sequence[Sheet], starts: Sequence[Cells], rows: int) -> Usage:
         mean = np.full((rows, self._steps), np.nan, np.float32)
@@ -127,12 +137,16 @@ class _Grid:
         columns: Cells = (times - self._origin + self._step // 2) // self._step
         return columns
 
-    def _sum_parts(self, parts: Floats, owners: Sequence[str]) -> Floats:
+    def _sum_parts(self, values: Floats, parts: Sequence[tuple[str, Labels]]) -> Floats:
+        """A total, its parts by broker and its parts by topic are views of the same bytes. The fullest is kept."""
+        views: dict[tuple[str, ...], list[int]] = {}
+        for index, (tenant, labels) in enumerate(parts):
+            views.setdefault((tenant, *dict(labels)), []).append(index)
         rows = {tenant: row for row, tenant in enumerate(self._tenants)}
         sums = np.full((len(rows), self._steps), np.nan, np.float32)
-        for tenant, part in zip(owners, parts, strict=True):
-            total = sums[rows[tenant]]
-            total[:] = np.where(np.isnan(total), part, total + np.nan_to_num(part))
+        for (tenant, *_), members in views.items():
+            view, total = values[members], sums[rows[tenant]]
+            np.fmax(total, np.nansum(view, axis=0), out=total, where=~np.isnan(view).all(axis=0))
         return sums
 
 
@@ -179,47 +193,44 @@ def _refuse_conflict(rivals: Sequence[_Placed], sources: Cells, pair: Sequence[i
     raise InputError(
         f"{tenant} has two values of {what} at {show_time(sheet.times[block.moments[reading]])}: "
         + " and ".join(f"{b.values[row]:g} ({place(s.path, b.line(row))})" for s, b, row in found)
-        + ". Remove one or, if they are of different brokers or directions, add a broker or direction column."
+        + ". Remove one or, if they are of different brokers or directions, say so in a column or label."
     )
 
 
-def _join(histories: Sequence[History], sheets: Sequence[Sheet]) -> History:
+def join(histories: Sequence[History]) -> History:
     """On the finest step that is of use. Where they overlap, the finer history, which comes first, is kept."""
+    if len(histories) == 1:
+        return histories[0]
     step = max(histories[0].step, min(STEP, histories[-1].step))
     span = max(history.end for history in histories) - min(history.start for history in histories)
-    tenants = histories[0].tenants
-    _refuse_size(sheets, len(tenants), span // step, step)
+    tenants = tuple(sorted({tenant for history in histories for tenant in history.tenants}))
+    rows = {tenant: row for row, tenant in enumerate(tenants)}
+    _refuse_size("The files together", len(tenants), span // step, step)
     histories = [history.resampled(step) for history in histories]
     start = min(history.start for history in histories)
-    shape = (len(tenants), (max(history.end for history in histories) - start) // step)
+    steps = (max(history.end for history in histories) - start) // step
     usage: dict[Metric, Usage] = {}
     for direction in DIRECTIONS:
-        parts = [((h.start - start) // step, h.usage[direction]) for h in histories if direction in h.usage]
-        if parts:
-            usage[direction] = _overlay(parts, shape)
+        if layers := [history for history in reversed(histories) if direction in history.usage]:
+            canvas = Canvas(len(tenants), steps)
+            for layer in layers:
+                own_rows = np.array([rows[tenant] for tenant in layer.tenants], np.intp)
+                canvas.paint(own_rows, (layer.start - start) // step, layer.usage[direction])
+            usage[direction] = canvas.usage
     coarsest = max(history.coarsest for history in histories)
-    return History(start, step, shape[1], tenants, usage, coarsest=coarsest)
+    return replace(histories[0], start=start, steps=steps, tenants=tenants, usage=usage, coarsest=coarsest)
 
 
-def _overlay(parts: Sequence[tuple[int, Usage]], shape: tuple[int, int]) -> Usage:
-    mean = np.full(shape, np.nan, np.float32)
-    peak = mean if all(part.peak is part.mean for _, part in parts) else mean.copy()
-    throttled = None if all(part.throttled is None for _, part in parts) else np.zeros(shape, bool)
-    for first, part in reversed(parts):
-        columns, known = np.s_[:, first : first + part.mean.shape[1]], ~np.isnan(part.mean)
-        np.copyto(mean[columns], part.mean, where=known)
-        np.copyto(peak[columns], part.peak, where=known)
-        if throttled is not None and part.throttled is not None:
-            np.copyto(throttled[columns], part.throttled, where=known)
-    return Usage(mean, peak, throttled)
-
-
-def _refuse_size(sheets: Sequence[Sheet], rows: int, steps: int, step: timedelta) -> None:
+def _refuse_size(files: str, rows: int, steps: int, step: timedelta) -> None:
     if rows * steps > MAX_HISTORY_CELLS:
         raise InputError(
-            f"{_files(sheets)}: {rows:,} series with {steps:,} steps of {format_duration(step)} "
+            f"{files}: {rows:,} series with {steps:,} steps of {format_duration(step)} "
             f"are more than the limit of {MAX_HISTORY_CELLS:,} values. Export a shorter time or a longer step."
         )
+
+
+def _tenants(sheets: Sequence[Sheet]) -> tuple[str, ...]:
+    return tuple(sorted({series.tenant or "" for sheet in sheets for series in sheet.series}))
 
 
 def _files(sheets: Sequence[Sheet]) -> str:

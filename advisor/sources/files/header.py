@@ -18,7 +18,7 @@ TAGS = "group"
 
 _TIMES = ("timestamp", "time", "datetime", "date_time", "date", "label")  # CloudWatch's times stand under Label
 _NAMING = (*PRINCIPALS, *LEGENDS, TAGS, *CLIENTS)
-_DIVIDING = (*CLIENTS, *BROKERS, "topic", "partition", "direction", "query")
+_DIVIDING = (*CLIENTS, *BROKERS, "topic", "partition", "direction", "query", "metric", "unit")
 _MEASURES: dict[str, Measure | None] = {
     "value": None,
     **{str(direction): Measure(direction) for direction in DIRECTIONS},
@@ -60,11 +60,13 @@ def read_header(titles: Sequence[str]) -> Header:
     others = {index: title.strip() for index, title in enumerate(titles) if index != time and title.strip()}
     names = [_split(title)[0] for title in titles]
     naming = next((name for name in _NAMING if name in names), None)
-    values = [_value_column(index, title) for index, title in others.items() if names[index] in _MEASURES]
+    values = [
+        _value_column(index, title, "unit" in names) for index, title in others.items() if names[index] in _MEASURES
+    ]
     if not values and others and naming != "principal":
         return Header(time, {}, [ValueColumn(index, title) for index, title in others.items()], in_utc)
     if not values:
-        raise Mistake("no column is named ingress, egress or value")
+        raise Mistake("no column is named ingress, egress or value; rename the one that holds the rates")
     if naming is None:
         raise Mistake("no column is named principal, so the rows belong to no tenant")
     labels = {name: names.index(name) for name in (naming, *_DIVIDING) if name in names}
@@ -82,11 +84,11 @@ def _split(title: str) -> tuple[str, str]:
     return (tidy_label(match["name"]), match["note"].strip()) if match else (tidy_label(title), "")
 
 
-def _value_column(index: int, title: str) -> ValueColumn:
+def _value_column(index: int, title: str, rows_have_units: bool) -> ValueColumn:
     name, note = _split(title)
     measure = _MEASURES[name]
     if not note or (measure and measure.throttle):
-        return ValueColumn(index, title, measure, measure and BYTES_PER_SECOND)
+        return ValueColumn(index, title, measure, BYTES_PER_SECOND if measure and not rows_have_units else None)
     try:
         return ValueColumn(index, title, measure, Unit(parse_unit(note)))
     except ValueError as error:

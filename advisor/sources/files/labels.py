@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from advisor.domain.tenant import Entity
-from advisor.sources.files.measures import measure_named, unit_named
-from advisor.sources.files.readings import Series
+from advisor.domain.units import parse_unit
+from advisor.sources.files.measures import Measure, Unit, measure_named, unit_named
+from advisor.sources.files.readings import Mistake, Series
 
 PRINCIPALS = ("principal", "principal_id", "tenant", "user", "username")
 CLIENTS = ("client_id", "clientid")
@@ -23,7 +24,7 @@ _GUARDED = re.compile(r"'+[=+\-@\s]")
 
 def tidy_label(name: str) -> str:
     """`Client-ID` is `client_id`, and Confluent's `metric.principal_id` is `principal_id`."""
-    return re.sub(r"[\s-]+", "_", _OWN_NAMES.sub("", name.strip().lower()))
+    return re.sub(r"[\s.-]+", "_", _OWN_NAMES.sub("", name.strip().lower()))
 
 
 def unguarded(name: str) -> str:
@@ -35,14 +36,14 @@ def legend_labels(legend: str) -> dict[str, str]:
     """A legend is the tenant's name or, where none was set, the series' labels as Prometheus writes them."""
     match = _LABEL_SET.fullmatch(legend)
     if not match:
-        return {"principal": legend}
+        return {} if legend.lower() == "total" else {"principal": legend}
     return {METRIC: match[1]} | {key: re.sub(r"\\(.)", r"\1", value) for key, value in _LABEL.findall(legend)}
 
 
 def tag_labels(tags: str) -> dict[str, str]:
     """Datadog's `user:orders,host:b1`."""
     pairs = (tag.strip().partition(":") for tag in re.split(r",(?=\s*[\w.-]+:)", tags))
-    return {key if colon else "principal": value or key for key, colon, value in pairs if key != "*"}
+    return {key if colon else "principal": value or key for key, colon, value in pairs if key != "*" and value != "N/A"}
 
 
 def describe(given: Mapping[str, str]) -> Series:
@@ -56,11 +57,22 @@ def describe(given: Mapping[str, str]) -> Series:
         tenant = unquote(tenant)
     if client:
         tenant = Entity(tenant, client).tenant
-    part = tuple(sorted(labels.items()))
-    return Series(tenant, part, measure_named(f"{metric} {said}"), unit_named(metric))
+    measure = measure_named(f"{metric} {said}")
+    unit = _unit_label(labels.pop("unit", ""), measure) or unit_named(metric)
+    name = labels.pop("principal_name", None)
+    return Series(tenant, tuple(sorted(labels.items())), measure, unit, name=name)
 
 
-def stand_in(series: Series) -> str:
-    """A name for a series in a file that names no tenants: its topic, say."""
+def _unit_label(text: str, measure: Measure | None) -> Unit | None:
+    if not text or (measure and measure.throttle):
+        return None
+    try:
+        return Unit(parse_unit(text))
+    except ValueError as error:
+        raise Mistake(f"under unit, {error}") from None
+
+
+def stand_in(series: Series) -> str | None:
+    """A name for a series in a file that names no tenants: its topic, say. None for a whole broker's or cluster's."""
     own = [value for key, value in series.part if key not in (*BROKERS, *_SCRAPE, "partition")]
-    return dict(series.part).get("topic") or " ".join(own) or "all"
+    return dict(series.part).get("topic") or " ".join(own) or None

@@ -16,19 +16,24 @@ from advisor.domain.limits import MAX_FILE_BYTES
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.reading import FileHints
 from advisor.sources.files.delimited import read_delimited
-from advisor.sources.files.grid import lay_out
+from advisor.sources.files.grid import join, lay_out
 from advisor.sources.files.measures import hinted_unit
+from advisor.sources.files.parquet import read_parquet
 from advisor.sources.files.readings import Mistake, Sheet
 from advisor.sources.files.replies import read_replies
 from advisor.sources.files.sheets import make_sheets
-from advisor.sources.files.table import Table
+from advisor.sources.files.unpacking import Unpacker
 
 _HEAD_BYTES = 2**20
-_PARQUET_ROWS = 2**19
 
 
 def read_files(paths: Sequence[Path], hints: FileHints, progress: Progress = unwatched) -> History:
     """One history from all of them. They may differ in direction, time, tenants and step."""
+    return join(read_by_step(paths, hints, progress))
+
+
+def read_by_step(paths: Sequence[Path], hints: FileHints, progress: Progress = unwatched) -> list[History]:
+    """A history for each step among them, finest first."""
     hinted_unit(hints)  # a mistake in the option is reported even if no file needs it
     return lay_out([sheet for path in paths for sheet in _read_file(path, hints, progress)])
 
@@ -51,28 +56,15 @@ def _read_file(path: Path, hints: FileHints, progress: Progress) -> list[Sheet]:
 
 def _read(path: Path, file: "io.BufferedReader[Any]", hints: FileHints, advance: Callable[[], None]) -> list[Sheet]:
     if file.peek().startswith(b"PAR1"):
-        return _read_parquet(path, file, hints, advance)
+        return make_sheets(path, read_parquet(file, hints, advance), hints)
     if file.peek().startswith(b"\x1f\x8b"):
-        file = io.BufferedReader(gzip.GzipFile(fileobj=file), _HEAD_BYTES)
+        file = io.BufferedReader(Unpacker(file), _HEAD_BYTES)
     head = file.peek()
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise Mistake("this is a workbook or a zip archive; save the table in it as CSV in UTF-8")
     encoding = json.detect_encoding(head)
     if head.decode(encoding, "ignore").lstrip().startswith(("{", "[")):
-        return make_sheets(path, read_replies(io.TextIOWrapper(file, encoding), hints), hints)
+        return make_sheets(path, read_replies(path, io.TextIOWrapper(file, encoding), hints), hints)
     if not encoding.startswith("utf-8"):
         file = io.BufferedReader(pa.transcoding_input_stream(pa.PythonFile(file, "r"), encoding, "utf-8"), _HEAD_BYTES)
     return make_sheets(path, read_delimited(file, hints, advance), hints)
-
-
-def _read_parquet(
-    path: Path, file: "io.BufferedReader[Any]", hints: FileHints, advance: Callable[[], None]
-) -> list[Sheet]:
-    from pyarrow.parquet import ParquetFile
-
-    parquet = ParquetFile(file, pre_buffer=False)
-    table = Table(parquet.schema_arrow.names, hints)
-    for batch in parquet.iter_batches(_PARQUET_ROWS):
-        table.add(batch, None)
-        advance()
-    return make_sheets(path, table.readings(), hints)

@@ -14,6 +14,7 @@ from advisor.sources.files.measures import Counting, Measure, Unit
 
 Key = TypeVar("Key", bound=Hashable)
 Codes = NDArray[np.integer[Any]]
+Labels = tuple[tuple[str, str], ...]
 Millis = NDArray[np.int64]  # since 1970
 Values = NDArray[np.floating[Any]]
 
@@ -32,11 +33,12 @@ class Mistake(Exception):
 @dataclass(frozen=True, slots=True)
 class Series:
     tenant: str | None  # None: its labels name none
-    part: tuple[tuple[str, str], ...] = ()  # the other labels, such as the broker; a tenant's parts are summed
+    part: Labels = ()  # the other labels, such as the broker; a tenant's parts are summed
     measure: Measure | None = None
     unit: Unit | None = None
     step: int | None = None  # milliseconds
     inferred: bool = False
+    name: str | None = None  # the tenant's display name
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,9 +1,11 @@
 """Saved JSON replies of Prometheus, Confluent Cloud's Metrics API and Datadog."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
@@ -15,6 +17,8 @@ from advisor.sources.files.measures import Counting, Unit, bytes_in
 from advisor.sources.files.readings import Block, Mistake, Numbering, Readings, Series, excerpt
 from advisor.sources.files.times import read_times
 
+log = logging.getLogger(__name__)
+
 Points = list[Any]  # pairs of a time and a value
 
 _SPACE = re.compile(r"[\s,]*")
@@ -22,14 +26,14 @@ _UNKNOWN_FORM = "this JSON is not a reply of Prometheus, Confluent Cloud's Metri
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 
 
-def read_replies(file: TextIO, hints: FileHints) -> list[Readings]:
-    text = file.read(MAX_REPLY_BYTES + 1)
-    if len(text) > MAX_REPLY_BYTES:
+def read_replies(path: Path, file: TextIO, hints: FileHints) -> list[Readings]:
+    if path.stat().st_size > MAX_REPLY_BYTES or len(text := file.read(MAX_REPLY_BYTES + 1)) > MAX_REPLY_BYTES:
         raise Mistake(f"a JSON file may hold at most {MAX_REPLY_BYTES // 10**6} MB; split it")
     found: dict[Series, Points] = {}
-    times = Numbering[str]()
+    times, shortfall = Numbering[str](), None
     try:
         for document in _documents(text):
+            shortfall = _shortfall(document)
             for series, points in _series_in(document, hints):
                 found.setdefault(series, []).extend(points)
         found = {series: points for series, points in found.items() if points}
@@ -40,6 +44,8 @@ def read_replies(file: TextIO, hints: FileHints) -> list[Readings]:
         raise Mistake(_UNKNOWN_FORM) from None
     if not blocks:
         raise Mistake("the reply holds no data; check the query and its range of time")
+    if shortfall:
+        log.warning("%s: %s.", path, shortfall)
     return [Readings(list(found), read_times(list(times), [blocks], hints), blocks)]
 
 
@@ -49,6 +55,15 @@ def _documents(text: str) -> Iterator[Any]:
     while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         document, end = decoder.raw_decode(text, start)
         yield document
+
+
+def _shortfall(reply: Any) -> str | None:
+    match reply:
+        case {"meta": {"pagination": {"next_page_token": token}}} if token:
+            return "the reply goes on in another page; give that too, if you have not"
+        case {"warnings": [warning, *_]}:
+            return f"the reply may be partial, as it warns {excerpt(warning)}"
+    return None
 
 
 def _series_in(node: Any, hints: FileHints) -> Iterator[tuple[Series, Points]]:
@@ -101,4 +116,5 @@ def _block(series: int, points: Points, times: Numbering[str]) -> Block:
         numbers = np.fromiter((np.nan if value is None else float(value) for value in values), np.float64)
     except ValueError as error:
         raise Mistake(f"the value {excerpt(str(error).partition(': ')[2][1:-1])} is not a number") from None
+    numbers[np.isinf(numbers)] = np.nan  # a query that divided by zero
     return Block(np.full(len(points), series, np.min_scalar_type(series)), times.codes(map(str, moments)), numbers)

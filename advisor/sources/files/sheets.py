@@ -18,6 +18,8 @@ from advisor.sources.files.steps import infer_step
 log = logging.getLogger(__name__)
 
 _MOST_BYTES = 1e30  # sums of such values still fit in 32-bit floats
+_EVERYONE = "all"  # the tenant of a file that tells none apart
+_WHOLE = 0.9  # a last interval with less than this share of the one before it may have been cut short
 _DAY = 86_400_000
 
 
@@ -53,7 +55,7 @@ def _refuse_impossible(block: Block, readings: Readings) -> None:
     if (impossible := (block.values < 0) | (block.values > _MOST_BYTES)).any():
         row = int(impossible.argmax())
         series = readings.series[block.series[row]]
-        what = f"{excerpt(series.tenant or stand_in(series))} has {block.values[row]:g}"
+        what = f"{excerpt(series.tenant or stand_in(series) or _EVERYONE)} has {block.values[row]:g}"
         when = show_time(readings.times[block.moments[row]])
         raise Mistake(
             f"{what} at {when}, but usage is never negative or infinite; correct or remove it", block.line(row)
@@ -83,7 +85,8 @@ def _split(path: Path, readings: Readings, hints: FileHints) -> Iterator[Sheet]:
 def _named(given: Sequence[Series]) -> Sequence[Series]:
     names = {series.tenant for series in given if series.tenant}
     if not names:
-        return _named([replace(series, tenant=stand_in(series), inferred=True) for series in given])
+        rest = None if any(map(stand_in, given)) else _EVERYONE
+        return _named([replace(series, tenant=stand_in(series) or rest, inferred=True) for series in given])
     if len(longest := max(names, key=len)) > MAX_NAME_LENGTH:
         raise Mistake(f"the name {excerpt(longest)} is longer than {MAX_NAME_LENGTH:,} characters")
     # An accent may be one character or two. Where both spellings occur, they are one tenant.
@@ -94,18 +97,17 @@ def _named(given: Sequence[Series]) -> Sequence[Series]:
 def _unit(path: Path, readings: Readings, said: Unit | None, hints: FileHints) -> Unit | None:
     hinted, stated = hinted_unit(hints), readings.unit or said
     if stated and hinted and stated != hinted:
-        log.warning("%s has a unit of its own, so --unit does not apply to it.", path)
+        plain = " Under a bare ingress or egress that is B/s; title the column like `ingress (MB/s)` for another."
+        log.warning("%s has a unit of its own, so --unit does not apply to it.%s", path, plain * bool(readings.measure))
     unit = stated or hinted or readings.usual_unit
     return Unit(1.0, unit.counting) if unit and readings.in_bytes else unit
 
 
 def _what_is_open(measure: Measure | None, unit: Unit | None) -> str:
-    direction = "its direction; give --direction ingress or egress"
-    size = "its unit; give --unit, such as B/s, Mbit/s, B/step for totals in each step, or counter"
-    return ". ".join(
-        f"{subject} does not say {what}"
-        for subject, what in zip(("the file", "It"), [direction] * (not measure) + [size] * (not unit), strict=False)
-    )
+    options = {} if measure else {"direction": "--direction ingress or egress"}
+    if not unit:
+        options["unit"] = "--unit, such as B/s, Mbit/s, B/step for totals in each step, or counter"
+    return f"the file does not say its {' or '.join(options)}; give {', and '.join(options.values())}"
 
 
 def _only(readings: Readings, codes: Sequence[int]) -> tuple[Millis, list[Block]]:
@@ -126,7 +128,25 @@ def _as_rates(sheet: Sheet) -> Sheet:
     if sheet.step is None:
         raise Mistake("totals at a single time give no rate; export a longer stretch")
     if sheet.counting is Counting.TOTAL:
-        return replace(sheet, scale=sheet.scale * 1000 / sheet.step)
+        return replace(_without_partial_end(sheet), scale=sheet.scale * 1000 / sheet.step)
+    return _differenced(sheet, sheet.step)
+
+
+def _without_partial_end(sheet: Sheet) -> Sheet:
+    """An export that ends within an interval has only part of its total, and nothing but the size shows that."""
+    if len(times := np.unique(sheet.times)) < 2:
+        return sheet
+    totals = sum(np.bincount(b.moments, np.nan_to_num(b.values), len(sheet.times)) for b in sheet.blocks)
+    before, last = (np.sum(totals, where=sheet.times == time) for time in times[-2:])
+    if last >= _WHOLE * before:
+        return sheet
+    log.warning("%s: the last interval, at %s, is left out, since it may be partial.", sheet.path, show_time(times[-1]))
+    is_last = sheet.times == times[-1]
+    blocks = [replace(block, values=np.where(is_last[block.moments], np.nan, block.values)) for block in sheet.blocks]
+    return replace(sheet, times=np.minimum(sheet.times, times[-2]), blocks=blocks)
+
+
+def _differenced(sheet: Sheet, step: int) -> Sheet:
     series = np.concatenate([block.series for block in sheet.blocks])
     times = np.concatenate([sheet.times[block.moments] for block in sheet.blocks])
     order = np.lexsort((times, series))
@@ -135,7 +155,7 @@ def _as_rates(sheet: Sheet) -> Sheet:
     pairs = np.flatnonzero((series[1:] == series[:-1]) & (passed > 0))
     if not len(pairs):
         raise Mistake("a counter needs two readings to give a rate; export a longer stretch")
-    known = (sent[pairs] >= 0) & (passed[pairs] < 1.5 * sheet.step)  # not across a restart or a gap
+    known = (sent[pairs] >= 0) & (passed[pairs] < 1.5 * step)  # not across a restart or a gap
     starts, moments = np.unique(times[pairs], return_inverse=True)
     rates = np.where(known, sent[pairs] * 1000 / passed[pairs], np.nan)
     return replace(sheet, times=starts, blocks=[Block(series[pairs], moments, rates)], counting=Counting.RATE)

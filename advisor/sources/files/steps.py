@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from advisor.sources.files.measures import Counting
 from advisor.sources.files.readings import Millis, Sheet
 
 SECOND = 1000
 
+_FEW_GAPS = 30
 _SAMPLED_SERIES = 32
 _SAMPLED_READINGS = 200_000
 _USUAL_STEPS = SECOND * np.array([10, 15, 20, 30, 60, 120, 300, 600, 900, 1200, 1800, 3600, 7200, 21600, 43200, 86400])
@@ -27,6 +29,9 @@ def infer_step(sheet: Sheet) -> int | None:
     common = int(np.gcd.reduce(gaps))
     if common >= step / 6 and np.mean(np.abs(gaps / step - np.round(gaps / step)) < 0.15) < 0.8:
         step = common  # so sparse that hardly any two readings are neighbours
+    shared = int(np.gcd.reduce(sheet.times - sheet.times[0]))
+    if len(gaps) < _FEW_GAPS and shared % (60 * SECOND) == 0 and step <= 12 * shared:
+        step = step if sheet.counting is Counting.COUNTER else shared  # too few to tell an offset from a gap
     return max(round(step / SECOND), 1) * SECOND
 
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from advisor.domain.limits import MAX_HISTORY_CELLS, MAX_TENANTS
 from advisor.domain.reading import FileHints
-from advisor.sources.files.cells import BadCell, Stated, parse_cells
+from advisor.sources.files.cells import BadCell, CellReader, Stated
 from advisor.sources.files.header import LEGENDS, TAGS, ValueColumn, read_header
-from advisor.sources.files.labels import describe, legend_labels, tag_labels, unguarded
+from advisor.sources.files.labels import METRIC, PRINCIPALS, describe, legend_labels, tag_labels, unguarded
 from advisor.sources.files.measures import BYTES_PER_SECOND, Counting, hinted_unit
 from advisor.sources.files.readings import Block, Codes, Mistake, Numbering, Readings, Series, Values, excerpt
 from advisor.sources.files.times import read_times
@@ -27,8 +27,9 @@ Lines = Sequence[int] | None
 
 
 class Table:
-    def __init__(self, titles: Sequence[str], hints: FileHints) -> None:
+    def __init__(self, titles: Sequence[str], hints: FileHints, cells: CellReader) -> None:
         self.header = header = read_header(titles)
+        self._cells = cells
         self._hints = replace(hints, timezone=UTC) if header.in_utc else hints
         self._times = Numbering[str]()
         self._keys = Numbering[tuple[str, ...]]()
@@ -36,7 +37,9 @@ class Table:
         self._stated = [Stated.NOTHING for _ in self._columns]
         self._count = 0
         unit = hinted_unit(hints)
-        may_be_counters = not header.is_plain or (unit and unit.counting is Counting.COUNTER)
+        may_be_counters = (
+            not header.is_plain or "metric" in header.labels or (unit and unit.counting is Counting.COUNTER)
+        )
         self._precision = np.float64 if may_be_counters else np.float32
 
     def add(self, batch: pa.RecordBatch, lines: Lines) -> None:
@@ -88,16 +91,20 @@ class Table:
     def _numbers(self, batch: pa.RecordBatch, lines: Lines) -> tuple[Values, NDArray[np.int8]]:
         """The values as (columns, rows), and what each cell stated."""
         cells = batch.select([column.index for column in self.header.values])
-        if all(kind in (pa.float32(), pa.float64()) for kind in cells.schema.types):
+        if all(kind == pa.float64() for kind in cells.schema.types):
             values = cells.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
             return values, (values > 0).view(np.int8)
         texts, codes = _distinct(pa.concat_arrays([column.cast(pa.string()) for column in cells.columns]))
         codes = codes.reshape(cells.num_columns, -1)
         try:
-            values, stated = parse_cells(texts)
+            values, stated = self._cells.parse(texts)
         except BadCell as error:
             row, column = np.argwhere(error.index == codes.T)[0]
             what = f"{excerpt(texts[error.index])} under {excerpt(self.header.values[column].title)} {error}"
+            if not self.header.labels and self.header.values[column].title.lower() in PRINCIPALS:
+                what = "with a row for each tenant, the values need a column named ingress, egress or value"
+            elif not self.header.labels:
+                what += ". Every column but the time is read as a tenant"
             raise Mistake(what, lines[row] if lines else None) from None
         return values[codes], stated[codes]
 
@@ -127,8 +134,6 @@ class Table:
 
 def _distinct(column: pa.Array) -> tuple[list[str], Codes]:
     """A column's distinct values as text, and the index of each row's. A null is empty."""
-    if pa.types.is_dictionary(column.type) and column.null_count:
-        column = column.dictionary_decode()
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode("encode")
     values = column.dictionary
@@ -152,6 +157,8 @@ def _filled_rows(needed: Sequence[tuple[list[str], Codes]], values: Values, line
 def _describe_row(cells: dict[str, str]) -> Series:
     naming = next(iter(cells))
     name = unguarded(cells.pop(naming))
+    if "metric" in cells:
+        cells[METRIC] = cells.pop("metric")
     if naming == TAGS:
         return describe(tag_labels(name) | cells)
     if naming in LEGENDS:

@@ -1,7 +1,7 @@
 """Timestamps in any usual spelling. The zone and the order of day and month are settled for the whole column."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -10,7 +10,7 @@ import numpy as np
 
 from advisor.domain.clock import EPOCH
 from advisor.domain.reading import FileHints
-from advisor.sources.files.readings import Block, Millis, Mistake, excerpt
+from advisor.sources.files.readings import Block, Millis, Mistake, Numbering, excerpt
 
 _EARLIEST, _LATEST = 631_152_000, 7_258_118_400  # 1990 and 2200
 _SPREADSHEET_EPOCH = datetime.fromisoformat("1899-12-30")
@@ -21,11 +21,15 @@ _WRITTEN = re.compile(
     r"\s*(?P<utc>Z|UTC|GMT)?\s*(?P<offset>[+-]\d\d(?::?\d\d)?)?(?: UTC)?",
     re.IGNORECASE,
 )
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_NAMED_MONTH = re.compile(
+    rf"(?:(\d\d?)[- ])?({'|'.join(_MONTHS)})[a-z]*\.?(?(1)| (\d\d?)),?[- ](\d{{4}}|\d\d)\b", re.IGNORECASE | re.ASCII
+)
 _YEAR_MILLIS = 365 * 86_400_000
 
 
 def looks_like_time(text: str) -> bool:
-    return _WRITTEN.fullmatch(text.strip()) is not None
+    return _WRITTEN.fullmatch(_in_digits(text.strip())) is not None
 
 
 def read_times(texts: Sequence[str], columns: Sequence[list[Block]], hints: FileHints) -> Millis:
@@ -36,25 +40,26 @@ def read_times(texts: Sequence[str], columns: Sequence[list[Block]], hints: File
     column = _Column([text.strip() for text in texts], columns[0], hints)
     moments = [column.moment(code) for code in range(len(texts))]
     times = [_millis(moment) for moment in moments]
-    repeats = {}
+    later_times = {}
     for code, moment in enumerate(moments):
         later = moment.replace(fold=1)
         if later.utcoffset() != moment.utcoffset():
             if _millis(later) < times[code]:
                 raise column.mistake(code, f"was skipped by the clocks in {hints.timezone}; check --timezone")
-            repeats[code] = len(times)
-            times.append(_millis(later))
-    if repeats:
-        for blocks in columns:
-            _unfold(blocks, times, repeats)
-    return np.array(times, np.int64)
+            later_times[code] = _millis(later)
+    repeats = Numbering[int]()
+    for blocks in columns if later_times else ():
+        for block, reading in _second_pass(blocks, times, list(later_times)):
+            block.moments[reading] = len(times) + repeats.setdefault(int(block.moments[reading]), len(repeats))
+    return np.array(times + [later_times[code] for code in repeats], np.int64)
 
 
 class _Column:
     def __init__(self, texts: Sequence[str], blocks: Sequence[Block], hints: FileHints) -> None:
         self._texts, self._blocks = texts, blocks
         self._zone: tzinfo | None = hints.timezone
-        self._order: str | None = hints.date_order
+        self._hinted_order = hints.date_order
+        self._order: str | None = None
 
     def moment(self, code: int) -> datetime:
         try:
@@ -79,7 +84,7 @@ class _Column:
             return _from_number(float(text.replace(",", ".")))
         with suppress(ValueError):
             return datetime.fromisoformat(text)
-        match = _WRITTEN.fullmatch(text)
+        match = _WRITTEN.fullmatch(_in_digits(text))
         if not match:
             raise ValueError(text)
         a, b, c = (int(match[name]) for name in "abc")
@@ -98,10 +103,19 @@ class _Column:
         if self._order is None:
             dates = [match for match in map(_WRITTEN.fullmatch, self._texts) if match and len(match["a"]) < 4]
             proof = ("dmy" if int(d["a"]) > 12 else "mdy" for d in dates if max(int(d["a"]), int(d["b"])) > 12)
-            self._order = next(proof, "dmy" if all(int(d["a"]) == int(d["b"]) for d in dates) else None)
+            is_moot = all(int(d["a"]) == int(d["b"]) for d in dates)
+            self._order = next(proof, "dmy" if is_moot else self._hinted_order)
         if self._order is None:
             raise self.mistake(code, "could have the day or the month first; say which with --date-order dmy or mdy")
         return self._order
+
+
+def _in_digits(text: str) -> str:
+    """`13 Mar 2025`, `13-Mar-25` and `March 13, 2025` are `2025-3-13`."""
+    if not (date := _NAMED_MONTH.match(text)):
+        return text
+    year = date[4] if len(date[4]) == 4 else f"20{date[4]}"
+    return f"{year}-{_MONTHS.index(date[2].lower()) + 1}-{date[1] or date[3]}{text[date.end() :]}"
 
 
 def _from_number(number: float) -> datetime:
@@ -117,21 +131,21 @@ def _millis(moment: datetime) -> int:
     return round((moment - EPOCH).total_seconds() * 1000)
 
 
-def _unfold(blocks: list[Block], times: Sequence[int], repeats: dict[int, int]) -> None:
-    """A reading is from the second pass if its series has had that time already, or has gone back."""
+def _second_pass(blocks: list[Block], times: Sequence[int], repeats: list[int]) -> Iterator[tuple[Block, int]]:
+    """The readings whose series has had their time already, or has gone back. Their blocks are made safe to change."""
     repeated = np.zeros(len(times), bool)
-    repeated[list(repeats)] = True
+    repeated[repeats] = True
     found = []
     for index, block in enumerate(blocks):
         if len(readings := np.flatnonzero(repeated[block.moments])):
             blocks[index] = block = replace(block, moments=block.moments.astype(np.uint32))
             found += [(block, reading) for reading in readings.tolist()]
-    newest_first = times[0] > times[len(times) - len(repeats) - 1]
+    newest_first = np.sign(np.diff(times)).sum() < 0
     some_night = times[min(repeats)]
     latest: dict[tuple[int, int], float] = {}
     for block, reading in reversed(found) if newest_first else found:
         code = int(block.moments[reading])
         night = (int(block.series[reading]), round((times[code] - some_night) / _YEAR_MILLIS))
         if times[code] <= (before := latest.get(night, 0)):
-            block.moments[reading] = repeats[code]
+            yield block, reading
         latest[night] = np.inf if times[code] < before else times[code]
