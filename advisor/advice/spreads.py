@@ -44,8 +44,8 @@ def during_flood(usual: Spread, recent: History, tenant: str, brokers: int) -> S
 
 def narrowed(old: Spread, new: Spread) -> Spread:
     """`old`, with each factor that has fallen by a fifth taken from `new`."""
-    fallen = {d.value: new[d] for d in DIRECTIONS if new[d] < old[d] and moved(old[d], new[d])}
-    return replace(old, least=max(old.least, new.least), **fallen)
+    ingress, egress = (new[d] if new[d] < old[d] and moved(old[d], new[d]) else old[d] for d in DIRECTIONS)
+    return replace(old, ingress=ingress, egress=egress, least=max(old.least, new.least))
 
 
 def _settled(hourly: History, direction: Resource) -> Numbers:

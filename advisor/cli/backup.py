@@ -1,11 +1,11 @@
 """`backup` and `restore`."""
 
-import getpass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from advisor.cli.decide import person
 from advisor.cli.options import DATABASE, DatabaseFile
 from advisor.domain.clock import SystemClock
 from advisor.reports.terminal import say
@@ -32,7 +32,7 @@ def restore(
     """
     from advisor.changes import restoring
 
-    kept = restoring.restore(file, database, getpass.getuser(), SystemClock().now())
+    kept = restoring.restore(file, database, person(), SystemClock().now())
     say(f"Restored {database} from {file}.")
     if kept:
         say(f"The database that was there is now {kept}.")

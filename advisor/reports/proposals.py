@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from advisor.domain.journal import Entry, Happening
-from advisor.domain.proposal import Proposal, State
+from advisor.domain.proposal import IN_FORCE, Proposal, State
 from advisor.domain.units import count, format_duration
 from advisor.reports.terminal import print_table, say
 
@@ -36,7 +36,7 @@ def print_proposal(proposal: Proposal, entries: Sequence[Entry]) -> None:
         "Risk": proposal.risk,
         "Note": proposal.note,
         "Expires": _time(proposal.expires) if proposal.state is State.PENDING else "",
-        "Ends": proposal.until and _time(proposal.until),
+        "Ends": _time(proposal.until) if proposal.until and proposal.state in IN_FORCE else "",
     }
     for label, text in facts.items():
         if text:

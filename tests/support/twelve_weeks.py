@@ -60,6 +60,18 @@ class Figures:
     troubles: set[str]
 
 
+class _WithoutTheUnborn:
+    """No metric names a tenant before its first byte."""
+
+    def __init__(self, source, born):
+        self.delay, self.reach = source.delay, source.reach
+        self._source, self._born = source, born
+
+    def read(self, start, end, step):
+        history = self._source.read(start, end, step)
+        return history.only([tenant for tenant in history.tenants if self._born.get(tenant, START) < end])
+
+
 class TwelveWeeks(Rig):
     def __init__(self, folder, seed=0, from_topics=False, weeks=12):
         self._random, self._weeks = np.random.default_rng(seed), weeks
@@ -67,7 +79,8 @@ class TwelveWeeks(Rig):
         policy = parse_policy(POLICY.format(source="topics" if from_topics else "prometheus"))
 
         def metrics(simulated):
-            return FaultySource(through_topics(simulated, policy, self.clock) if from_topics else simulated)
+            source = through_topics(simulated, policy, self.clock) if from_topics else simulated
+            return FaultySource(_WithoutTheUnborn(source, self._born))
 
         capacity = Quota(policy.cluster.capacity.ingress, policy.cluster.capacity.egress)
         super().__init__(
@@ -149,7 +162,8 @@ class TwelveWeeks(Rig):
             egress[down] = 0
         runaway, flood = service("runaway", 5), np.zeros(timeline.steps)
         runaway.ingress[timeline.during(self._sometime(), 3 * HOUR)] = 600 * MB
-        flood[timeline.during(self._sometime(), 2 * HOUR)] = 900 * MB
+        self._born["load-test"] = self._sometime()  # so it has no quota, and only the fast path can stop it
+        flood[timeline.during(self._born["load-test"], 2 * HOUR)] = 900 * MB
         return [
             *services,
             replace(runaway, keeps_backlog=False),
