@@ -1,17 +1,14 @@
 """The report page, drawn from the stored plan in a child process, which gives its memory back."""
 
-import multiprocessing
-import os
-import signal
 import threading
 from contextlib import closing
 from datetime import datetime
-from multiprocessing.connection import Connection
+from functools import partial
 from pathlib import Path
 
 from advisor.domain.clock import MINUTE
 from advisor.domain.errors import AdvisorError
-from advisor.domain.units import format_duration
+from advisor.planning.child import Child
 from advisor.planning.subject import StoredSubject
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
@@ -40,28 +37,14 @@ class Page:
 
 
 def _draw(database: Path, policy: Policy, now: datetime) -> bytes:
-    context = multiprocessing.get_context("spawn")  # a fork would inherit the lock
-    ours, theirs = context.Pipe(duplex=False)
-    child = context.Process(target=_draw_in_child, args=(database, policy, now, theirs), daemon=True)
-    with theirs:
-        child.start()
     try:
-        if not ours.poll(_PATIENCE.total_seconds()):
-            raise AdvisorError(f"Drawing the page took over {format_duration(_PATIENCE)}.")
-        return ours.recv_bytes()
-    except EOFError:
-        raise AdvisorError("The page could not be drawn. `quota-advisor report` shows why.") from None
-    finally:
-        ours.close()
-        child.kill()
-        child.join()
+        return Child(database, partial(_render, policy=policy, now=now)).result(_PATIENCE)
+    except AdvisorError as error:
+        raise AdvisorError(f"The page could not be drawn. {error}") from None
 
 
-def _draw_in_child(database: Path, policy: Policy, now: datetime, pipe: Connection) -> None:
+def _render(store: Store, policy: Policy, now: datetime) -> bytes:
     from advisor.reports.page import render_page
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(10)
-    store = Store.open(database)
     with store.transaction(writes=False):  # so that a plan stored meanwhile is not half seen
-        pipe.send_bytes(render_page(StoredSubject(store, now), policy).encode())
+        return render_page(StoredSubject(store, now), policy).encode()
