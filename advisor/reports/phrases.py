@@ -1,5 +1,6 @@
 """Words and sums that the page, the digest and the charts share."""
 
+import re
 from collections.abc import Iterable
 
 from advisor.advice.wording import total_length
@@ -17,6 +18,11 @@ def clipped(text: str, most: int) -> str:
     """One printable line of at most this many characters."""
     text = printable(text)
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def unsigned(note: str, actor: str) -> str:
+    """Without the `Released by ACTOR.` that stands in for a reason. Each format names the actor in its own way."""
+    return re.sub(rf"^\w+( \w+)? by {re.escape(actor)}\. ?", "", note)
 
 
 def format_hours(minutes: float) -> str:

@@ -13,7 +13,7 @@ from advisor.domain.errors import InputError
 from advisor.domain.history import Usage
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Accuracy, Finding, FindingKind
-from advisor.domain.proposal import Origin, State
+from advisor.domain.proposal import Origin, State, Undo
 from advisor.domain.quota import Resource
 from advisor.planning.standing import InForce
 from advisor.planning.subject import FileSubject
@@ -107,6 +107,14 @@ def test_changes_say_whether_they_worked(daemon):
     assert lines[1] == "Someone else changed the quota of etl; it was left as they set it."
     assert lines[3] == "search to gold: rolled back. It was throttled."
     assert lines[4] == "checkout to gold: worked."
+
+
+def test_a_release_shows_no_id_and_is_why_no_proposal_waits(daemon):
+    cap = replace(propose(daemon, "etl", END - DAY, State.APPLIED), undo=Undo("slack:U0ANN"))
+    Ledger(daemon.store, END - HOUR).move(cap, State.ROLLED_BACK, "Released by slack:U0ANN. It waited for a step.")
+    digest = build_digest(daemon, POLICY)
+    assert parts(digest)["changes"].lines[1].endswith(": rolled back by a person. It waited for a step.")
+    assert any(action.endswith(f"Proposal {cap.id} was rolled back.") for action in digest.actions)
 
 
 def test_a_cap_that_has_ended_the_episodes_is_not_asked_for_again(daemon):

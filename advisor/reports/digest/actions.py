@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from advisor.advice.growth import describe_weeks_left
-from advisor.advice.wording import noun, some_of
+from advisor.advice.wording import noun, some_of, times
 from advisor.domain.clock import DAY, WEEK
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Episode, Finding, FindingKind
-from advisor.domain.proposal import State
+from advisor.domain.proposal import Origin, Proposal, State
 from advisor.domain.quota import Resource
 from advisor.domain.target import Target
 from advisor.domain.units import count, format_duration
@@ -26,7 +26,7 @@ def worth_doing(week: Week) -> list[str]:
 
 
 def time_full(episodes: list[Episode]) -> str:
-    return f"{count(len(episodes), 'time')}, for {format_hours(minutes_full(episodes))}"
+    return f"{times(len(episodes))}, for {format_hours(minutes_full(episodes))}"
 
 
 def _blindness(week: Week) -> Iterator[str]:
@@ -51,7 +51,7 @@ def _caps(week: Week) -> Iterator[tuple[float, str]]:
         advice = week.plan.advice[tenant]
         if resource in advice.target.keep:
             yield minutes, f"Look into {week.label(tenant)}: {harm}. The plan has no cap for it; `explain` says why."
-        elif capped_at and advice.current[resource] == advice.target.quota[resource] and not _pointer(week, tenant):
+        elif capped_at and advice.current[resource] == advice.target.quota[resource] and not _waiting(week, tenant):
             yield minutes, f"Look into {week.label(tenant)}: its cap is in force, yet {harm}."
         else:
             outcome = f" Under the cap {advice.replay.outcome}." if advice.replay and advice.replay.outcome else ""
@@ -107,9 +107,18 @@ def _storms(week: Week) -> Iterator[tuple[float, str]]:
         yield finding.minutes, finding.summary
 
 
+def _waiting(week: Week, tenant: str) -> Proposal | None:
+    return week.records.waiting.get(tenant) if week.records else None
+
+
 def _pointer(week: Week, tenant: str) -> str:
-    proposal = week.records and week.records.waiting.get(tenant)
-    return f" Proposal {proposal.id} is waiting." if proposal else ""
+    """To the proposal to approve, or else to the reason why there is none."""
+    if waiting := _waiting(week, tenant):
+        return f" Proposal {waiting.id} is waiting."
+    refused = week.records.in_state(State.REJECTED, State.ROLLED_BACK) if week.records else []
+    own = [proposal for proposal in refused if proposal.tenant == tenant and proposal.origin is Origin.PLAN]
+    last = max(own, key=lambda proposal: proposal.id, default=None)
+    return f" Proposal {last.id} was {last.state.label}." if last else ""
 
 
 def _precautions(week: Week) -> Iterator[str]:
@@ -126,7 +135,7 @@ def _precautions(week: Week) -> Iterator[str]:
     if loose := week.new_findings(FindingKind.OVERSIZED):
         yield f"Tighten the quota of {_who(week, loose)}: it would not contain a runaway."
     if week.records and (waiting := week.records.in_state(State.PENDING)):
-        yield f"Decide on the {count(len(waiting), 'waiting proposal')}."
+        yield f"Decide on {count(len(waiting), 'waiting proposal')}."
 
 
 def _who(week: Week, findings: list[Finding]) -> str:

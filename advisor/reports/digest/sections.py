@@ -4,17 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from advisor.advice.growth import describe_weeks_left
-from advisor.advice.wording import noun, some_of
+from advisor.advice.wording import noun, some_of, times
 from advisor.domain.clock import WEEK
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Accuracy, Episode, FindingKind, Plan, Role
-from advisor.domain.proposal import Proposal, State
+from advisor.domain.proposal import ADVISOR, Proposal, State
 from advisor.domain.quota import Resource
 from advisor.domain.units import count, format_duration
 from advisor.reports.digest.actions import time_full
 from advisor.reports.digest.content import Section, first_few, one_line
 from advisor.reports.digest.week import Records, Week
-from advisor.reports.phrases import format_hours, minutes_full
+from advisor.reports.phrases import format_hours, minutes_full, unsigned
 
 CHANGES = (State.APPLIED, State.FAILED, State.ROLLED_BACK, Happening.NO_HELP)
 DRIFTS = (Happening.DRIFT, Happening.RIVAL)
@@ -22,7 +22,7 @@ DRIFTS = (Happening.DRIFT, Happening.RIVAL)
 _AS_PLANNED = {
     State.APPLIED: "still being watched",
     State.VERIFIED: "worked",
-    State.ENDED: "ended on time",
+    State.ENDED: "ended as planned",
     State.REPLACED: "since replaced",
 }
 
@@ -123,17 +123,24 @@ def _changes(week: Week, records: Records) -> Section:
     drifted = list(dict.fromkeys(week.label(entry.tenant) for entry in records.during(DRIFTS) if entry.tenant))
     details = [f"Someone else changed the quota of {some_of(drifted)}; it was left as they set it."] if drifted else []
     told = Counter((_move(week, proposal), outcome, _why(week, proposal, outcome)) for proposal, outcome in changes)
-    for (move, outcome, why), times in told.items():
-        details.append(f"{move}, {times} times: {outcome}.{why}" if times > 1 else f"{move}: {outcome}.{why}")
+    for (move, outcome, why), number in told.items():
+        details.append(f"{move}, {times(number)}: {outcome}{why}" if number > 1 else f"{move}: {outcome}{why}")
     return Section("changes", "Changes", _lines(headline, details), "changes", len(made), len(before))
 
 
 def _why(week: Week, proposal: Proposal, outcome: str) -> str:
-    return f" {proposal.note}" if proposal.note and week.owner is None and outcome not in _AS_PLANNED.values() else ""
+    """What follows the outcome. A person is known only by an id, which is left to `audit`."""
+    if outcome in _AS_PLANNED.values():
+        return "."
+    actor = proposal.undo.by if proposal.undo else ADVISOR
+    note = unsigned(proposal.note or "", actor) if week.owner is None else ""
+    return f"{'' if actor == ADVISOR else ' by a person'}. {note}".rstrip()
 
 
 def _move(week: Week, proposal: Proposal) -> str:
     lasts = f" for {format_duration(proposal.lasts)}" if proposal.lasts else ""
+    if lasts and proposal.is_automatic:  # it is prolonged for as long as it is needed
+        lasts = " for a time"
     return f"{week.label(proposal.tenant)} to {proposal.target.tier or proposal.target}{lasts}"
 
 

@@ -136,6 +136,7 @@ class Story:
         if finding.principal and self._is_dealt_with(finding):
             since = date(self.standing.changed[finding.principal], self.policy.timezone)
             action = f"It now has {self.standing.targets[finding.principal]}."
+            kind = "Starved others" if finding.kind is FindingKind.NOISY_TENANT else kind
             return Card(finding, kind, "good", action, f"In force since {since}.", True)
         action, _, effect = tell(finding, self.plan).removeprefix(finding.summary).strip().partition(": ")
         advice = self.plan.advice.get(finding.principal or "")
