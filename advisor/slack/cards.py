@@ -11,6 +11,7 @@ from advisor.domain.quota import Resource
 from advisor.domain.tenant import DEFAULT_TENANT
 from advisor.domain.units import format_duration
 from advisor.policy.schema import Policy
+from advisor.reports.phrases import unsigned
 from advisor.slack.buttons import Action, actions, button, proposal_value, undo_button
 from advisor.slack.markup import Block, code, context, mention, plain, prose, section, some_names, when, who
 from advisor.store.outbox import Content
@@ -91,6 +92,13 @@ def standing(proposal: Proposal, policy: Policy) -> str:
     return _STATES.get(proposal.state, f":heavy_minus_sign: *{proposal.state.label.capitalize()}*")
 
 
+def replayed(proposal: Proposal, length: int = 400) -> str:
+    replay = proposal.replay
+    if replay is None:
+        return "*Replay:* none, since the history holds no traffic for it." * (proposal.origin is Origin.REQUEST)
+    return f"*Replay:* {prose(replay.summary.replace('Replayed on', 'Over', 1), length)}"
+
+
 def seconded(proposal: Proposal) -> str:
     if proposal.approvers:
         return f"*Approved by {who(proposal.approvers[0])}; it needs a second approver.*"
@@ -105,19 +113,12 @@ def _case(proposal: Proposal, entries: Sequence[Entry]) -> list[str]:
     is_request = proposal.origin is Origin.REQUEST
     return [
         f"Requested by {who(entries[0].actor)}." if is_request else prose(why(proposal)),
-        f"*Hurts:* {some_names(proposal.victims)}" if proposal.victims else "",
-        _replay(proposal),
+        f"*Protects:* {some_names(proposal.victims)}" if proposal.victims else "",
+        replayed(proposal),
         f"*Risk:* {prose(proposal.risk, 400)}" if proposal.risk else "",
         f"*Owner:* {mention(proposal.owner)}" if proposal.owner else "",
         seconded(proposal) if proposal.state is State.PENDING else "",
     ]
-
-
-def _replay(proposal: Proposal) -> str:
-    replay = proposal.replay
-    if replay is None:
-        return "*Replay:* none, since the history holds no traffic for it." * (proposal.origin is Origin.REQUEST)
-    return f"*Replay:* {prose(replay.summary.replace('Replayed on', 'Over', 1), 400)}"
 
 
 def _choices(proposal: Proposal, now: datetime) -> list[Block]:
@@ -135,10 +136,9 @@ def _outcome(proposal: Proposal, entries: Sequence[Entry], policy: Policy) -> li
     decider = entries[-1].actor if proposal.state is State.REJECTED else proposal.undo.by if proposal.undo else ADVISOR
     by = "" if decider == ADVISOR else f" by {who(decider)}"
     until = f" until {when(proposal.until)}" if proposal.until and proposal.state in IN_FORCE else ""
-    note = proposal.note or ""
     approvers = "automatically" if proposal.is_automatic else f"by {' and '.join(map(who, proposal.approvers))}"
     return [
-        f"{standing(proposal, policy)}{by}. {'' if by and note.endswith(f' by {decider}.') else prose(note)}".strip(),
+        f"{standing(proposal, policy)}{by}. {prose(unsigned(proposal.note or '', decider))}".strip(),
         f"Approved {approvers}{',' * bool(until)}{until}." if proposal.approved_at else "",
     ]
 

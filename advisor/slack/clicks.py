@@ -6,7 +6,7 @@ from typing import Any
 from advisor.changes import decisions
 from advisor.changes.decisions import Refused
 from advisor.domain.clock import DAY
-from advisor.domain.proposal import Proposal, State
+from advisor.domain.proposal import Origin, Proposal, State
 from advisor.slack.api import SlackApi
 from advisor.slack.buttons import Action, message_for, proposal_for, proposal_value
 from advisor.slack.caller import Caller
@@ -72,7 +72,8 @@ def _ask_for_reason(caller: Caller, proposal: Proposal, trigger: str, is_private
         raise Refused(f"Proposal {proposal.id} is already {proposal.state.label}.")
     form = {"value": proposal_value(proposal), "response_url": caller.response_url, "is_private": is_private}
     field = {"type": "plain_text_input", "action_id": _REASON, "max_length": _LONGEST_REASON, "focus_on_load": True}
-    hint = label("It will not be proposed again unless the facts change.")
+    is_planned = proposal.origin is Origin.PLAN
+    hint = label("It will not be proposed again unless the facts change." if is_planned else "The channel will see it.")
     view = {
         "type": "modal",
         "title": label("Reject the proposal"),
@@ -96,7 +97,7 @@ def _show_details(caller: Caller, proposal: Proposal) -> None:
     """Puts the whole card and its chart in the group's thread, where anyone may read them."""
     outbox, now = Outbox(caller.store.connection), caller.clock.now()
     with caller.store.transaction():
-        messages = outbox.showing([proposal.id])
+        messages = [message for message in outbox.showing([proposal.id]) if message.kind is not Kind.EPISODE]
         if not messages or any(message.kind is Kind.DETAIL for message in messages):
             raise Refused(f"Proposal {proposal.id} is already in this message's thread.")
         for kind in (Kind.DETAIL, Kind.CHART):

@@ -2,7 +2,8 @@
 
 import re
 import threading
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 
 from advisor.changes import decisions, drafting
 from advisor.domain.clock import MINUTE
@@ -12,13 +13,17 @@ from advisor.domain.proposal import IN_FORCE, State
 from advisor.domain.target import Target
 from advisor.domain.tenant import DEFAULT_TENANT
 from advisor.domain.units import count, parse_duration
+from advisor.planning.child import Child
 from advisor.planning.subject import StoredSubject, known_tenants
+from advisor.policy.schema import Policy
+from advisor.policy.tenants import Mode
 from advisor.reports.explain import explain_lines
 from advisor.slack.caller import Caller
 from advisor.slack.cards import shown_name, title
 from advisor.slack.contents import card_of
 from advisor.slack.groups import by_effect
 from advisor.slack.markup import code, note, plain, prose, sections, some_names, when, who
+from advisor.store.database import Store
 from advisor.store.facts import HEARTBEAT, PAUSE
 from advisor.store.outbox import Content
 
@@ -33,6 +38,7 @@ _QUOTES = "`\"'\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}"
 _MOST_WAITING = 5
 _MOST_EXPLAINED = 6_000  # characters
 _REPLAYING = threading.Lock()  # a replay holds the whole history in memory
+_PATIENCE = 10 * MINUTE
 
 
 def command(caller: Caller, typed: str) -> None:
@@ -112,7 +118,7 @@ def _explain(caller: Caller, tenant: str) -> None:
         lines = [f"*{prose(heading)}*", prose(summary)]
         for line in filter(None, rest):
             if sum(map(len, lines)) < _MOST_EXPLAINED:
-                lines.append(f"• {prose(line.strip())}" if line.startswith(" ") else f"*{line}*")
+                lines.append(f"• {prose(line.strip())}" if line.startswith(" ") else f"*{prose(line)}*")
     caller.tell(Content(f"The advice for {plain(tenant, 80)}", sections(lines)))
     for proposal in (store.proposals.find([State.PENDING], tenant) or store.proposals.find(IN_FORCE, tenant))[-1:]:
         caller.tell(card_of(store, caller.policy, proposal, caller.clock.now()))
@@ -128,18 +134,33 @@ def _request(caller: Caller, tenant: str, tier: str, lasts: timedelta | None) ->
 
 
 def _replay(caller: Caller, target: Target) -> Replay | None:
+    """None for a tenant with no history, which may still ask."""
+    if target.tenant not in caller.store.history.tenants():
+        return None
+    with _REPLAYING:
+        work = partial(_replay_in_child, policy=caller.policy, target=target, now=caller.clock.now())
+        try:
+            return Child(caller.store.path, work).result(_PATIENCE)
+        except AdvisorError as error:
+            raise AdvisorError(f"Nothing was filed, since the replay failed. {error}") from None
+
+
+def _replay_in_child(store: Store, policy: Policy, target: Target, now: datetime) -> Replay | None:
     from advisor.planning.whatif import what_if  # the models are slow to import, and large
 
-    with _REPLAYING:
-        try:
-            subject = StoredSubject(caller.store, caller.clock.now())
-            return what_if(subject, caller.policy, [target]).tenants[target.tenant]
-        except AdvisorError:  # a tenant with no history may still ask
-            return None
+    try:
+        return what_if(StoredSubject(store, now), policy, [target]).tenants[target.tenant]
+    except AdvisorError:  # the last weeks hold no traffic
+        return None
 
 
 def _release(caller: Caller, tenant: str | None) -> None:
-    released = decisions.release(caller.store, tenant, caller.actor, caller.clock.now())
-    names = list(dict.fromkeys(map(shown_name, released)))
-    nothing = f"The advisor has no cap on {code(tenant) if tenant else 'any tenant'}."
-    caller.tell(note(f"Lifting the caps on {some_names(names)}." if names else nothing))
+    store = caller.store
+    released = decisions.release(store, tenant, caller.actor, caller.clock.now())
+    if not released:
+        caller.tell(note(f"The advisor has no cap on {code(tenant) if tenant else 'any tenant'}."))
+        return
+    answer = f"Lifting the caps on {some_names(list(dict.fromkeys(map(shown_name, released))))}."
+    if not store.facts.get(PAUSE) and any(caller.policy.mode_for(p.tenant, p.name) is Mode.AUTO for p in released):
+        answer += " Auto mode still caps whoever fills the cluster, unless you `/quota pause`."
+    caller.tell(note(answer))

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from advisor.domain.clock import WEEK
+from advisor.domain.journal import Entry, Happening
 from advisor.domain.proposal import Proposal, State
 from advisor.planning.subject import StoredSubject
 from advisor.policy.schema import Policy
 from advisor.reports.gitops import patch_for
 from advisor.slack.cards import card
+from advisor.slack.episodes import episode
 from advisor.slack.groups import group, listing
 from advisor.store.database import Store
 from advisor.store.outbox import Content, Kind, Message, Outbox
@@ -31,6 +33,8 @@ def content_of(store: Store, policy: Policy, message: Message, now: datetime) ->
     if not message.kind.is_live:
         return None if message.kind is Kind.DIGEST and now - message.created >= WEEK else message.content
     proposals = proposals_in(store, message)
+    if message.kind is Kind.EPISODE:
+        return episode(*_bounds(store, message), proposals, policy, now)
     asks = message.kind in (Kind.QUESTION, Kind.REMINDER)
     if asks and message.ts is None and not any(proposal.state is State.PENDING for proposal in proposals):
         return None
@@ -53,6 +57,13 @@ def file_of(store: Store, policy: Policy, message: Message, now: datetime) -> Fi
         awaited = [proposal for proposal in proposals if proposal.state in (State.APPROVED, State.UNDOING)]
         return File("txt", "The patch to commit", patch_for(store, policy, awaited).encode()) if awaited else None
     return _chart(store, policy, proposals[0], now)
+
+
+def _bounds(store: Store, message: Message) -> tuple[Entry, Entry | None]:
+    began, *ended = store.journal.find(
+        after=message.entry - 1, kinds=[Happening.EPISODE, Happening.EPISODE_OVER], first=2
+    )
+    return began, next(iter(ended), None)
 
 
 def _chart(store: Store, policy: Policy, proposal: Proposal, now: datetime) -> File | None:

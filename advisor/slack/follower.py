@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from advisor.domain.clock import DAY, MINUTE
-from advisor.domain.journal import Happening
+from advisor.domain.journal import Entry, Happening
 from advisor.domain.proposal import Origin, Proposal, State
 from advisor.policy.schema import Policy
 from advisor.slack.news import is_news, news
@@ -25,6 +25,7 @@ class _Burst:
 
 _CURSOR = Fact("slack cursor", int)
 _BURST = Fact("slack burst", _Burst)
+_EPISODE = Fact("slack episode", int)  # the message on the one that is under way
 _BURST_GAP = 90 * MINUTE
 _MOST_CARDS = 3  # more than this at once make a group
 _WRITES = (Happening.INTENT, Happening.WRITTEN, Happening.NOT_WRITTEN)
@@ -57,15 +58,53 @@ def follow(store: Store, policy: Policy, now: datetime) -> None:
     outbox = Outbox(store.connection)
     with store.transaction():
         outbox.refresh((message.id for message in outbox.showing(proposals)), now)
-        if told := [entry for entry in entries if is_news(entry)]:
+        if told := [entry for entry in _follow_episode(store, entries, now) if is_news(entry)]:
             outbox.add(Message(Kind.NEWS, now, news(told, policy.cluster.name, now)))
-        _ask(outbox, [proposal for proposal in those(State.PENDING) if proposal.state is State.PENDING], now)
+        pending = [proposal for proposal in those(State.PENDING) if proposal.state is State.PENDING]
+        _ask(outbox, _fold_repeats(store, pending, now), now)
         _announce(store, [proposal for proposal in those(State.APPROVED) if proposal.is_automatic], now)
         for proposal in those(Happening.SNOOZED):
             outbox.add(Message(Kind.REMINDER, now), [proposal.id], due=proposal.snoozed_until)
         if policy.cluster.writer == "git":
             _attach_patches(outbox, those(State.APPROVED, State.UNDOING), now)
         store.facts.set(_CURSOR, last)
+
+
+def _follow_episode(store: Store, entries: Sequence[Entry], now: datetime) -> list[Entry]:
+    """Returns the entries that it has not dealt with. An episode that began and ended unseen is mere news."""
+    outbox, rest = Outbox(store.connection), list(entries)
+    bounds = [entry for entry in entries if entry.kind in (Happening.EPISODE, Happening.EPISODE_OVER)]
+    if bounds and (message := store.facts.get(_EPISODE)):
+        outbox.refresh([message], now)
+        store.facts.set(_EPISODE, None)
+        if bounds[0].kind is Happening.EPISODE_OVER:
+            rest.remove(bounds[0])
+    if bounds and bounds[-1].kind is Happening.EPISODE:
+        store.facts.set(_EPISODE, outbox.add(Message(Kind.EPISODE, now, entry=bounds[-1].id)).id)
+        rest.remove(bounds[-1])
+    return rest
+
+
+def _fold_repeats(store: Store, pending: Sequence[Proposal], now: datetime) -> list[Proposal]:
+    """Returns what deserves a message of its own.
+
+    A nightly job would wake its owner every hour of every night. So a live cap on a tenant that the channel has been
+    asked about goes into the episode's message, beside the planned cap that would end the matter.
+    """
+    outbox, message = Outbox(store.connection), store.facts.get(_EPISODE)
+    if message is None:
+        return list(pending)
+    began, fresh = outbox.get(message).created, []
+    for proposal in pending:
+        is_live_cap = proposal.origin is Origin.EPISODE
+        earlier = store.proposals.find([State.PENDING, State.EXPIRED], proposal.tenant) if is_live_cap else []
+        cures = [p.id for p in earlier if p.state is State.PENDING and p.victims]
+        if cures or any(p.state is State.EXPIRED and p.origin is Origin.EPISODE and p.expires > began for p in earlier):
+            outbox.extend(message, [*cures, proposal.id])
+            outbox.refresh([message], now)
+        else:
+            fresh.append(proposal)
+    return fresh
 
 
 def _ask(outbox: Outbox, pending: Sequence[Proposal], now: datetime) -> None:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Proposal, State
+from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Origin, Proposal, State
 from advisor.domain.tenant import printable
 from advisor.domain.units import count
 from advisor.policy.schema import Policy
 from advisor.slack.buttons import Action, actions, button, message_value, proposal_value, undo_button
-from advisor.slack.cards import is_snoozed, moves, seconded, shown_name, standing, title, why
+from advisor.slack.cards import is_snoozed, moves, replayed, seconded, shown_name, standing, title, why
 from advisor.slack.markup import Block, code, context, mention, plain, prose, section, some_names
 from advisor.store.outbox import Content, Kind, Message
 
@@ -28,15 +28,15 @@ def group(message: Message, proposals: Sequence[Proposal], policy: Policy, now: 
     lead = f"{urgent:,} would stop starvation." if urgent else ""
     blocks = [section(f"*{heading}*", lead, _tally(proposals) if len(pending) < len(proposals) else "")]
     for proposal in awake[:_MOST_SHOWN]:
-        blocks += [_DIVIDER, *_question(proposal, policy)]
+        blocks += question(proposal, policy)
     if pending:
         blocks += _the_rest(message, pending, len(pending) - len(awake[:_MOST_SHOWN]), now)
     # The latest decisions stay in view, so that a slip of the thumb can be undone.
     decided = [p for p in by_effect(proposals) if p.state in ON_CLUSTER]
     decided.sort(key=lambda proposal: proposal.approved_at or now, reverse=True)
     if shown := decided[: _MOST_SHOWN if is_automatic else _MOST_DECIDED]:
-        blocks += [_DIVIDER, *(_record(proposal, policy, is_automatic) for proposal in shown)]
-    if len(proposals) > _MOST_SHOWN:
+        blocks += [_DIVIDER, *(record(proposal, policy, is_automatic) for proposal in shown)]
+    if len(proposals) > _MOST_SHOWN and (pending or shown):
         everything = "`quota-advisor audit` lists them all." * is_automatic
         blocks.append(context("`/quota explain TENANT` shows any one of them, with its buttons.", everything))
     return Content(f"{what} on {plain(policy.cluster.name, 80)}. {lead}".strip(), blocks)
@@ -72,24 +72,23 @@ def _tally(proposals: Iterable[Proposal]) -> str:
     return ", ".join(f"{states[state]:,} {state.label}" for state in State if states[state])
 
 
-def _question(proposal: Proposal, policy: Policy) -> list[Block]:
-    value = proposal_value(proposal)
-    owner = f"  {mention(proposal.owner)}" if proposal.owner else ""
-    outcome = proposal.replay.outcome if proposal.replay and proposal.is_cut else ""
+def question(proposal: Proposal, policy: Policy, is_repeat: bool = False) -> list[Block]:
+    """A card in brief. A repeat does not call for the owner again, and has its details elsewhere."""
+    value, replay = proposal_value(proposal), proposal.replay
+    owner = f"  {mention(proposal.owner)}" if proposal.owner and not is_repeat else ""
+    cost = f"*Replay:* {prose(replay.outcome, 120)}." if replay and replay.outcome and proposal.is_cut else ""
+    buttons = [button(Action.APPROVE, "Approve", value, "primary"), button(Action.REJECT, "Reject", value)]
     return [
+        _DIVIDER,
         section(
             f"*{title(proposal, code(shown_name(proposal)))}?*{owner}",
             *moves(proposal, policy),
-            prose(why(proposal, 1), 200),
-            f"*Hurts:* {some_names(proposal.victims, 2)}" if proposal.victims else "",
-            f"*Replay:* {prose(outcome, 120)}." if outcome else "",
+            "" if is_repeat and proposal.origin is Origin.EPISODE else prose(why(proposal, 1), 200),
+            f"*Protects:* {some_names(proposal.victims, 2)}" if proposal.victims else "",
+            replayed(proposal, 250) if proposal.victims else cost,
             seconded(proposal) or prose(proposal.note or proposal.needs_person or "", 120),
         ),
-        actions(
-            button(Action.APPROVE, "Approve", value, "primary"),
-            button(Action.REJECT, "Reject", value),
-            button(Action.DETAILS, "Details", value),
-        ),
+        actions(*buttons, *([] if is_repeat else [button(Action.DETAILS, "Details", value)])),
     ]
 
 
@@ -100,13 +99,13 @@ def _the_rest(message: Message, pending: Sequence[Proposal], unseen: int, now: d
     easy = len(routine(pending, now))
     if easy < 2:
         return [_DIVIDER, section(*lines)] if lines else []
-    lines.append(f"{easy:,} are routine: raises, and limits that never throttle their tenant in the replay.")
-    question = f"This approves {easy:,} proposals, marked routine in the thread's list. Each can be undone."
-    approve = button(Action.APPROVE_ROUTINE, f"Approve {easy:,} routine", message_value(message), question=question)
+    lines.append(f"{easy:,} in all are routine: raises, and limits that never throttle their tenant in the replay.")
+    warning = f"This approves {easy:,} proposals, marked routine in the thread's list. Each can be undone."
+    approve = button(Action.APPROVE_ROUTINE, f"Approve {easy:,} routine", message_value(message), question=warning)
     return [_DIVIDER, section(*lines), actions(approve)]
 
 
-def _record(proposal: Proposal, policy: Policy, is_automatic: bool) -> Block:
+def record(proposal: Proposal, policy: Policy, is_automatic: bool = False) -> Block:
     owner = f"  {mention(proposal.owner)}" if proposal.owner and is_automatic else ""
     line = f"{standing(proposal, policy)}: {title(proposal, code(shown_name(proposal)))}{owner}"
     block = section(line, *([*moves(proposal, policy), prose(why(proposal, 1), 200)] if is_automatic else []))

@@ -7,6 +7,7 @@ from datetime import datetime
 from advisor.domain.clock import MINUTE
 from advisor.domain.journal import Entry, Happening
 from advisor.domain.proposal import ADVISOR, State
+from advisor.reports.phrases import unsigned
 from advisor.slack.markup import code, context, plain, prose, sections, when, who
 from advisor.store.outbox import Content
 
@@ -23,6 +24,8 @@ HEADLINES: dict[State | Happening, tuple[str, str]] = {
     Happening.RECOVERY: (":adhesive_bandage:", "The cluster is recovering"),
     Happening.POLICY_REFUSED: (":warning:", "The new policy is refused"),
 }
+# The text of these needs no headline.
+_WHOLE = (Happening.EPISODE, Happening.EPISODE_OVER, Happening.RIVAL, Happening.RECOVERY, Happening.POLICY_REFUSED)
 _MOST_OF_A_KIND = 3
 _MOST_LINES = 10
 _LATE = 5 * MINUTE
@@ -55,10 +58,9 @@ def news(entries: Sequence[Entry], cluster: str, now: datetime) -> Content:
 def _line(entry: Entry, now: datetime) -> str:
     emoji, headline = HEADLINES[entry.kind]
     late = f" ({when(entry.at)})" if now - entry.at > _LATE else ""
-    if entry.proposal is None and entry.actor == ADVISOR and entry.text.startswith(headline):
-        return f"{emoji} *{headline}*{late}{prose(entry.text.removeprefix(headline), 500)}"
+    if entry.kind in _WHOLE:
+        return f"{emoji} {prose(entry.text, 500)}{late}"
     about = f": {code(entry.tenant)}" if entry.tenant else ""
     by = "" if entry.actor == ADVISOR or entry.kind is Happening.DRIFT else f" by {who(entry.actor)}"
     proposal = f" (proposal {entry.proposal})" if entry.proposal else ""
-    text = "" if entry.text.endswith(f" by {entry.actor}.") else prose(entry.text, 500)
-    return f"{emoji} *{headline}*{about}{proposal}{by}{late}. {text}".strip()
+    return f"{emoji} *{headline}*{about}{proposal}{by}{late}. {prose(unsigned(entry.text, entry.actor), 500)}".strip()

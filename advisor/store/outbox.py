@@ -18,6 +18,7 @@ class Kind(StrEnum):
     AUTOMATIC = "automatic"
     DETAIL = "detail"  # one proposal of a group, in its thread
     REMINDER = "reminder"
+    EPISODE = "episode"  # and its end
     # These are written once.
     NEWS = "news"
     DIGEST = "digest"
@@ -28,7 +29,7 @@ class Kind(StrEnum):
 
     @property
     def is_live(self) -> bool:
-        return self in (Kind.QUESTION, Kind.AUTOMATIC, Kind.DETAIL, Kind.REMINDER)
+        return self in (Kind.QUESTION, Kind.AUTOMATIC, Kind.DETAIL, Kind.REMINDER, Kind.EPISODE)
 
     @property
     def is_file(self) -> bool:
@@ -47,6 +48,7 @@ class Message:
     created: datetime
     content: Content | None = None  # of a live message, as it was last sent
     parent: int | None = None  # the message in whose thread it goes
+    entry: int = 0  # of an episode, the journal entry with which it began
     key: str = field(default_factory=lambda: uuid4().hex[:16])  # finds it in Slack when a reply was lost
     id: int = 0
     tried_at: datetime | None = None  # set from before it is sent until the outcome is known

@@ -33,7 +33,7 @@ def test_a_real_plan_is_put_as_questions_with_charts(desk, slack):
     desk.plan()
     cap, *others = desk.run()
     assert cap.text.startswith("*Cap `etl`?*\nIn: unlimited → *")
-    for part in ("etl fills ingress", "*Hurts:* `", "`checkout`", "starved minutes go from", "*Risk:*", OWNERS):
+    for part in ("etl fills ingress", "*Protects:* `", "`checkout`", "starved minutes go from", "*Risk:*", OWNERS):
         assert part in cap.text
     assert cap.labels == ["Approve", "Approve for a day", "Reject", "Snooze"]
     assert [message.file[:4] for message in slack.thread(cap)] == [b"\x89PNG"]

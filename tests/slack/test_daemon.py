@@ -8,7 +8,9 @@ import pytest
 
 from advisor.domain.clock import DAY, HOUR
 from advisor.domain.journal import Happening
+from advisor.domain.proposal import State
 from advisor.domain.quota import NO_QUOTA
+from advisor.planning.refresh import ChildPlanner
 from advisor.slack.service import SlackService
 from advisor.store.database import Store
 from tests.support.commands import COMMAND
@@ -36,6 +38,21 @@ def test_a_cap_is_followed_to_verified_and_a_rejection_does_not_return(folder, s
     assert "2 pending, 1 verified, 1 rejected" in group.text
     assert "*Verified*: Cap `etl`" in group.text
     assert [message for message in slack.channel if "Approve" in message.labels] == [group]
+
+
+def test_clicks_are_answered_all_through_a_full_plan(desk):
+    desk.load_history()
+    (proposal,) = desk.file("search")
+    (card,) = desk.run()
+    planner, approve = ChildPlanner(), card.button("Approve")
+    with desk.store.transaction():  # as when a plan is being stored; nor can this one end meanwhile
+        planner.begin(desk.store, desk.policy, desk.clock.now())
+        assert desk.slack.click(ANN, approve).acknowledged
+        assert planner.is_busy()
+    desk.settle()
+    assert desk.stored(proposal).state is State.APPROVED
+    eventually(lambda: "already approved" in desk.click(BOB, approve).reply().text and not planner.is_busy(), 120)
+    assert "etl" in desk.store.plans.latest().advice
 
 
 @pytest.mark.kafka

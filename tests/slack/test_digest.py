@@ -1,12 +1,14 @@
 """The weekly digest arrives once a week."""
 
 import math
+from dataclasses import replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK
+from advisor.domain.plan import Plan
 from advisor.policy.slack import DigestSection
 from advisor.reports.digest import Digest, Section
 from advisor.slack import weekly
@@ -23,10 +25,10 @@ TO_MONDAY = datetime(2027, 3, 8, 8, tzinfo=UTC) - NOW  # 09:00 in Berlin
 def quiet(monkeypatch):
     """Spares the tests of the schedule a plan each."""
 
-    def build(subject, policy):
-        return Digest(f"The week to {subject.now:%d %B}", NOW, NOW, ("A quiet week.", "Room for a year."))
+    def build(store, policy, now):
+        return Digest(f"The week to {now:%d %B}", NOW, NOW, ("A quiet week.", "Room for a year."))
 
-    monkeypatch.setattr(weekly, "build_digest", build)
+    monkeypatch.setattr(weekly, "_build", build)
 
 
 @pytest.fixture
@@ -63,6 +65,17 @@ def test_after_an_outage_only_the_latest_is_sent(desk, slack):
     desk.run(after=WEEK)
     slack.faults.clear()
     assert [message.text[:22] for message in desk.run(after=HOUR)] == ["*The week to 15 March*"]
+
+
+@pytest.mark.usefixtures("quiet")
+@pytest.mark.parametrize("planning_works", [True, False])
+def test_a_daemon_that_is_back_plans_first_but_not_for_ever(desk, planning_works):
+    old = Plan(NOW, NOW - WEEK, NOW, desk.policy.fingerprint)
+    desk.store.plans.save(old)
+    assert desk.run(after=TO_MONDAY + DAY) == desk.run(after=30 * MINUTE) == []
+    if planning_works:
+        desk.store.plans.save(replace(old, made_at=desk.clock.now()))
+    assert len(desk.run(after=MINUTE if planning_works else 30 * MINUTE)) == 1
 
 
 @pytest.mark.usefixtures("quiet", "webhook")

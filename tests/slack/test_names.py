@@ -46,7 +46,7 @@ def test_the_longest_names_fit_every_message(desk, slack, unit):
         names, [Happening.DRIFT, Happening.EPISODE, Happening.RIVAL, Happening.NO_HELP] * 3, strict=True
     ):
         desk.ledger().note(kind, name, name)
-    _, group = desk.run()
+    *_, group = desk.run()
     for _ in range(3):
         desk.click(ANN, group.button("Details"))
         desk.click(ANN, group.button("Approve"))

@@ -101,29 +101,24 @@ def test_an_old_database_posts_only_what_is_pending(folder, slack, clock):
 
 
 @pytest.mark.parametrize(
-    ("kind", "text", "headline"),
+    ("kind", "shown"),
     [
-        (Happening.EPISODE, "etl fills ingress.", "The cluster is full"),
-        (Happening.EPISODE_OVER, "It lasted an hour.", "The cluster has room again"),
-        (Happening.DRIFT, "It is left so.", "Drift"),
-        (Happening.RIVAL, "Use `export`.", "Another writer is reverting changes"),
-        (Happening.NO_HELP, "Nothing moved.", "A change did not help"),
-        (Happening.PAUSED, "Three rollbacks.", "Paused"),
-        (Happening.RESUMED, "It may start changes.", "Resumed"),
-        (Happening.RECOVERY, "Broker 2 is missing.", "The cluster is recovering"),
-        (Happening.POLICY_REFUSED, "The policy was refused.", "The new policy is refused"),
+        (Happening.DRIFT, "*Drift*. So it is."),
+        (Happening.NO_HELP, "*A change did not help*. So it is."),
+        (Happening.PAUSED, "*Paused*. So it is."),
+        (Happening.RESUMED, "*Resumed*. So it is."),
+        (Happening.EPISODE, ":rotating_light: So it is."),
+        (Happening.EPISODE_OVER, ":large_green_circle: So it is."),
+        (Happening.RIVAL, ":warning: So it is."),
+        (Happening.RECOVERY, ":adhesive_bandage: So it is."),
+        (Happening.POLICY_REFUSED, ":warning: So it is."),
     ],
 )
-def test_news_is_announced_once(desk, kind, text, headline):
-    desk.ledger().note(kind, text)
+def test_news_is_announced_once(desk, kind, shown):
+    desk.ledger().note(kind, "So it is.")
     desk.run()
     (message,) = desk.run(after=HOUR)
-    assert f"*{headline}*. {text}" in message.text
-
-
-def test_a_headline_is_not_said_twice(desk):
-    desk.ledger().note(Happening.EPISODE, "The cluster is full: load is 95%. etl surged.", "etl")
-    assert desk.run()[0].text == ":rotating_light: *The cluster is full*: load is 95%. etl surged.\nOn payments"
+    assert shown in message.text
 
 
 def test_a_service_that_replaces_one_in_mid_post_does_not_post_again(desk, slack, monkeypatch):
