@@ -38,10 +38,10 @@ def advice_for(subject: Subject, policy: "Policy", name: str, progress: Progress
 def compute_plan(subject: Subject, policy: "Policy", progress: Progress = unwatched) -> Plan:
     from advisor.advice.planner import plan_from  # slow to import, and a stored plan does not need it
 
-    return plan_from(_survey(subject, policy, progress), subject.now, progress)
+    return plan_from(load_survey(subject, policy, progress), subject.now, progress)
 
 
-def _survey(subject: Subject, policy: "Policy", progress: Progress) -> "Survey":
+def load_survey(subject: Subject, policy: "Policy", progress: Progress = unwatched) -> "Survey":
     """Apart from planning, so that the history as it was loaded is freed before the forecast needs the memory."""
     from advisor.advice.profiles import survey
 

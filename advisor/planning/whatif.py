@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from advisor.advice.profiles import survey
 from advisor.advice.replays import Comparison
 from advisor.domain.errors import AdvisorError
 from advisor.domain.plan import Replay
 from advisor.domain.quota import NO_QUOTA, Quota, Resource
 from advisor.domain.target import Target
+from advisor.planning.plans import load_survey
 from advisor.planning.subject import Subject, known_tenants
 from advisor.policy.schema import Policy
 from models.series import Numbers
@@ -38,7 +38,7 @@ def what_if(
 
     `targets` take the place of those in `plan`, which may also name tenants that are gone.
     """
-    found = survey(subject.history(), policy, subject.standing(policy))
+    found = load_survey(subject, policy)
     history = found.history
     if not found.profiles:
         raise AdvisorError("The history holds no traffic to replay.")
