@@ -103,7 +103,7 @@ class Table:
             what = f"{excerpt(texts[error.index])} under {excerpt(self.header.values[column].title)} {error}"
             if not self.header.labels and self.header.values[column].title.lower() in PRINCIPALS:
                 what = "with a row for each tenant, the values need a column named ingress, egress or value"
-            elif not self.header.labels:
+            elif not self.header.labels and not any(map(str.isdigit, texts[error.index])):
                 what += ". Every column but the time is read as a tenant"
             raise Mistake(what, lines[row] if lines else None) from None
         return values[codes], stated[codes]
