@@ -30,6 +30,7 @@ for command in COMMANDS.split():
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # whatever the locale, as names are any text
     try:
         app(prog_name="quota-advisor")
     except AdvisorError as error:
