@@ -47,10 +47,13 @@ def onset(total: Numbers, strained: Flags) -> Onset:
     return Onset(float(total[order[min(best + 1, len(order) - 1)]]), float(total[order[best]]), int(gain[best]))
 
 
-def from_ceiling(total: Numbers, served: Numbers, steps_per_hour: float) -> Estimate | None:
+def from_ceiling(
+    total: Numbers, served: Numbers, steps_per_hour: float, stated: float | None = None
+) -> Estimate | None:
     """A level at which the total piles up while tenants give way to each other.
 
     A job that runs at its own top speed makes a plateau too, but takes nothing from anyone.
+    To overrule a `stated` capacity, the level must be well below it, and tenants must have dipped there repeatedly.
     """
     least = max(round(steps_per_hour), 4)
     known = np.sort(total[total > 0])
@@ -62,7 +65,9 @@ def from_ceiling(total: Numbers, served: Numbers, steps_per_hour: float) -> Esti
     just_below = np.sum((total > 0.86 * top) & ~at_top)
     if at_top.sum() < least or at_top.mean() > 0.5 or known[-1] > 1.1 * level or just_below > at_top.sum():
         return None
-    if not (_others_dip(served, at_top, steps_per_hour) or _tenants_trade_places(served, at_top)):
+    if stated and (level > 0.85 * stated or len(stretches(at_top, gap=least)[0]) < 3):
+        return None
+    if not (_others_dip(served, at_top, steps_per_hour) or (not stated and _tenants_trade_places(served, at_top))):
         return None
     low, high = np.quantile(total[at_top], (0.05, 0.95))
     return Estimate(level, float(low), float(high))

@@ -11,12 +11,12 @@ from models.series import Flags, Indices, Numbers
 SLOT_MINUTES = 30
 DAY_SLOTS = DAY_MINUTES // SLOT_MINUTES
 WEEK_SLOTS = 7 * DAY_SLOTS
+WORTH_A_WINDOW = 1.1  # times the rate outside it
 
 _SLOT_SECONDS = 60 * SLOT_MINUTES
 _MIDNIGHTS = DAY_SLOTS * np.arange(7)
 _LONGEST_WINDOW = DAY_SLOTS - 4
 _MOST_WINDOWS = 4
-_WORTH_A_WINDOW = 1.1  # times the rate outside it
 _NEARLY = 1.06  # times the shortest running time
 _SIMPLER = 1.04  # times that again, to save a window
 _AFTER_HOURS = 0.05  # of a job's weight, before it has ever started and after it is due
@@ -79,6 +79,16 @@ class Share:
     base: float  # fits at any hour
     rates: Numbers  # for each slot; never below `base`
     room: Numbers  # for each slot: what it could have if it moved there
+
+    def scaled(self, times: float, claim: Claim, free: Numbers) -> "Share":
+        """This many times as much, but never more than would fit if the job ran alone."""
+        alone = np.minimum(free / claim.skew, claim.wanted)
+        base = max(min(times * self.base, float(alone.min())), self.base)
+        rates = np.full(WEEK_SLOTS, base)
+        for level in np.unique(self.rates[self.rates > self.base]):
+            during = self.rates == level
+            rates[during] = max(min(times * level, alone[during].min()), level, base)
+        return Share(base, rates, self.room)
 
 
 def fair_share(free: Numbers, wanted: Numbers, weight: Numbers) -> Numbers:
@@ -185,7 +195,7 @@ def _windows(claim: Claim, starts: Numbers, ceiling: Numbers, base: float) -> Nu
         if took(rates) <= _NEARLY * took(ceiling) and late(rates) <= late(ceiling):
             break
         is_used = claim.job.is_scheduled or np.isin(steps, steps[running > 0])
-        rates = np.where(is_used & (steps >= _WORTH_A_WINDOW * base), steps, base)
+        rates = np.where(is_used & (steps >= WORTH_A_WINDOW * base), steps, base)
     slowest, most_late = _SIMPLER * max(took(rates), _NEARLY * took(ceiling)), late(rates)
     while options := [fewer for fewer in _merges(rates, base) if took(fewer) <= slowest and late(fewer) <= most_late]:
         rates = min(options, key=took)

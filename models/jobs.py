@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from models.series import Indices, Numbers, stretches, sums, zeroed
+from models.series import Flags, Indices, Numbers, stretches, sums, zeroed
 
 DAY_MINUTES = 1440
 _FURTHEST_DRIFT = 180  # minutes
@@ -60,14 +60,16 @@ def recognise(
     volumes = sums(above, starts, ends) * step_seconds
     main = volumes >= 0.2 * np.sort(volumes)[-min(3, len(volumes))]  # the rest are blips
     starts, ends, volumes = starts[main], ends[main], volumes[main]
+    first = _first_on_schedule(local_minutes[starts])
+    starts, ends, volumes = starts[first:], ends[first:], volumes[first:]
     speed = float(min(np.maximum.reduceat(above, starts).max(), max(peak - usual, 0)))
 
     minutes = local_minutes[starts]
     start = usual_time(minutes)
     drifts = around(minutes - start)
-    punctual = np.abs(drifts) <= _FURTHEST_DRIFT
+    punctual = is_punctual(minutes)
     dates = np.unique((minutes - drifts)[punctual] // DAY_MINUTES)
-    weeks = len(demand) * step_seconds / (7 * 86400)
+    weeks = (len(demand) - (starts[0] if first else 0)) * step_seconds / (7 * 86400)
     rhythm, days = _rhythm(dates, drifts, weeks)
     rests = np.append(np.flatnonzero(~(served - usual > least / 5)), len(served))
     lasted = np.minimum(rests[np.searchsorted(rests, ends)], np.append(starts[1:], len(served))) - starts
@@ -94,6 +96,19 @@ def around(minutes: Indices) -> Indices:
 def usual_time(minutes: Indices) -> int:
     centre = round(np.angle(np.exp(2j * np.pi * minutes / DAY_MINUTES).sum()) * DAY_MINUTES / (2 * np.pi))
     return int(centre + np.sort(around(minutes - centre))[len(minutes) // 2]) % DAY_MINUTES
+
+
+def is_punctual(minutes: Indices) -> Flags:
+    return np.abs(around(minutes - usual_time(minutes))) <= _FURTHEST_DRIFT
+
+
+def _first_on_schedule(minutes: Indices) -> int:
+    """The first run since the job was moved to another time of day, once three have kept to that. Otherwise 0."""
+    drifts = np.abs(around(minutes - minutes[-1]))
+    first = int(np.max(np.flatnonzero(drifts > 60), initial=-1)) + 1
+    if min(first, len(minutes) - first) < 3 or is_punctual(minutes[:first]).mean() < 0.75:
+        return 0
+    return first if np.median(drifts[:first]) > _FURTHEST_DRIFT else 0
 
 
 def _rhythm(dates: Indices, drifts: Indices, weeks: float) -> tuple[Rhythm, tuple[int, ...]]:

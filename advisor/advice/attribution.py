@@ -14,7 +14,7 @@ from advisor.domain.units import count
 from advisor.domain.window import format_time_of_day
 from advisor.policy.tenants import Priority
 from models.contention import MATERIAL, Crowd
-from models.jobs import DAY_MINUTES, around, period, usual_time
+from models.jobs import DAY_MINUTES, around, is_punctual, period, usual_time
 from models.series import Flags, Indices, Numbers, steps_of, zeroed
 
 _LEAST_SHORTAGE_MINUTES = 60
@@ -204,14 +204,16 @@ def _when(found: Survey, total: Numbers, crowds: list[Crowd]) -> str:
         return f"{every(interval)}, for {length(usual_length)} at a time"
     if np.quantile(np.abs(drifts), 0.5, method="higher") > 120:
         return f"at changing times, {times(len(crowds))} for {total_length(lengths.sum())} in all"
-    dates = np.unique((starts - drifts) // DAY_MINUTES)
+    punctual = is_punctual(starts)
+    dates = np.unique((starts - drifts)[punctual] // DAY_MINUTES)
+    also = "" if punctual.all() else f", and {times(int(np.sum(~punctual)))} at other hours"
     days = np.unique(dates % 7)
     if len(days) <= min(2, len(dates) / 2):
-        return f"{span} on {weekdays(days.tolist())}, {times(len(dates))}"
+        return f"{span} on {weekdays(days.tolist())}, {times(len(dates))}{also}"
     unit = "night" if not 6 * 60 <= start < 21 * 60 else "day"
     at_that_time = (start - found.minutes) % DAY_MINUTES < found.step_minutes
     watched = int(np.isfinite(total[at_that_time]).sum())
-    return f"{span} on {len(dates)} of {count(max(watched, len(dates)), unit)}"
+    return f"{span} on {len(dates)} of {count(max(watched, len(dates)), unit)}{also}"
 
 
 def _evidence(found: Survey, profile: Profile, crowds: list[Crowd]) -> list[str]:

@@ -70,15 +70,15 @@ def pressures(history: History, policy: Policy | None, standing: Standing) -> di
     signs = signs_of_strain(history, policy)
     strained = np.any([np.zeros(history.steps, bool), *signs.values()], axis=0) & counted
     causes = _causes(history, levels, stated, strained)
-    limits = {resource: stated[resource] or _ceiling(history, resource, totals[resource]) for resource in resources}
+    limits = {r: _ceiling(history, r, totals[r], stated[r]) or stated[r] for r in resources}
     by_load = _from_load(history, levels, limits, causes)
 
     found = {}
     for resource, (level, skew) in brokers.items():
         limit = limits[resource]
         earlier = _still_true(history, totals[resource], strained, stated[resource], standing, resource)
-        if earlier and earlier.sighting and earlier.sighting.is_ceiling:
-            limit = limit or earlier
+        if earlier and earlier.sighting and earlier.sighting.is_ceiling and limit is stated[resource]:
+            limit = earlier
         full = at_limit(history.usage[resource], level, limit.rate) if limit else np.zeros(history.steps, bool)
         if cause := causes.get(resource):
             full |= strained & (level >= cause.strained)
@@ -127,8 +127,8 @@ def _still_true(
     return None if int(with_ease.sum()) * history.step >= _LEAST_STRAIN else earlier
 
 
-def _ceiling(history: History, resource: Resource, total: Numbers) -> Capacity | None:
-    estimate = from_ceiling(total, history.usage[resource].mean, HOUR / history.step)
+def _ceiling(history: History, resource: Resource, total: Numbers, stated: Capacity | None) -> Capacity | None:
+    estimate = from_ceiling(total, history.usage[resource].mean, HOUR / history.step, stated.rate if stated else None)
     return Capacity(*estimate, "estimated from a ceiling that the total keeps meeting") if estimate else None
 
 

@@ -1,5 +1,6 @@
 """Caps for the tenants that could fill the cluster: what the services leave free, in windows where that helps."""
 
+from bisect import bisect
 from collections import defaultdict
 from dataclasses import dataclass
 from math import ceil, floor, log10
@@ -13,8 +14,9 @@ from advisor.domain.quota import LEAST_RATE, Quota, Resource
 from advisor.domain.target import Target
 from advisor.domain.window import DAYS, Span, Window
 from advisor.policy.tenants import Priority
-from models.fairshare import DAY_SLOTS, SLOT_MINUTES, WEEK_SLOTS, Claim, share_out
+from models.fairshare import DAY_SLOTS, SLOT_MINUTES, WEEK_SLOTS, WORTH_A_WINDOW, Claim, Share, share_out
 from models.jobs import DAY_MINUTES
+from models.replay import Workload, replay
 from models.series import Numbers, blocks, zeroed
 
 FILL = 0.93  # of capacity, on a busy day; the rest is for the busiest days
@@ -24,6 +26,9 @@ _LARGE = 0.05  # of capacity: a job with a smaller peak fits in what FILL leaves
 _BUSY = (0.85, 0.98)  # the quantiles of the others' demand that must fit in FILL, and in all of capacity
 _LEAST_FREE = 0.03  # of capacity: jobs get this much even where the services leave nothing
 _LEAST_REQUEST_TIME = 10.0
+_MANY = 4  # jobs: fewer are planned as if they always met
+_OVERBOOKINGS = (1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
+_RARELY = 0.002  # of steps
 _WEIGHTS = {Priority.LOW: 0.5, Priority.NORMAL: 1.0, Priority.HIGH: 2.0, Priority.CRITICAL: 4.0}
 
 
@@ -33,6 +38,7 @@ class Cap:
     rates: Numbers  # for each half hour of the week
     room: Numbers  # what the job could have in each, beyond its usual level
     reasons: tuple[str, ...]
+    is_at_max_tier: bool
 
 
 def plan_caps(found: Survey, profile: Profile, growth: float) -> dict[int, Cap]:
@@ -41,7 +47,8 @@ def plan_caps(found: Survey, profile: Profile, growth: float) -> dict[int, Cap]:
     if capacity is None or not (rows := _contenders(found, profile, capacity.rate)):
         return {}
     resource, skew = demand.resource, demand.pressure.skew
-    services, at_most = _services_by_slot(found, profile, rows) * growth
+    load = _services_load(found, profile, rows) * growth
+    services, at_most = _by_slot(found, profile, load)
     reserved = float(demand.usual[rows] @ skew[rows])
     free = np.minimum(FILL * capacity.rate - services, capacity.rate - at_most) - reserved
     least = _LEAST_FREE * capacity.rate
@@ -56,7 +63,11 @@ def plan_caps(found: Survey, profile: Profile, growth: float) -> dict[int, Cap]:
     if resource is Resource.REQUEST:
         each = float(free.min()) / len(rows)
         return {row: _cap(found, profile, row, each, np.full(WEEK_SLOTS, each), free, left) for row in rows}
-    shares = share_out(free, [_claim(found, profile, row) for row in rows])
+    claims = [_claim(found, profile, row) for row in rows]
+    shares = share_out(free, claims)
+    if len(rows) >= _MANY and (times := _overbooking(found, profile, rows, load, shares, claims, free)) > 1:
+        shares = [share.scaled(times, claim, free) for share, claim in zip(shares, claims, strict=True)]
+        left += f" They seldom run together, so each gets up to {times:g} times its share."
     return {
         row: _cap(found, profile, row, share.base, share.rates, share.room, left)
         for row, share in zip(rows, shares, strict=True)
@@ -117,16 +128,51 @@ def _contenders(found: Survey, profile: Profile, capacity: float) -> list[int]:
     return [row for row in rows if found.rules[row].managed]
 
 
-def _services_by_slot(found: Survey, profile: Profile, capped: list[int]) -> Numbers:
-    """What everyone else demands in each half hour of the week, without one-offs: busy, and at most."""
+def _overbooking(
+    found: Survey,
+    profile: Profile,
+    rows: list[int],
+    load: Numbers,
+    shares: list[Share],
+    claims: list[Claim],
+    free: Numbers,
+) -> float:
+    """How many times their shares the jobs can have, with past demand under those caps still fitting beside `load`."""
+    demand, capacity = profile.demand, profile.demand.pressure.capacity
+    assert capacity is not None
+    skews, slots = demand.pressure.skew[rows], found.minutes // SLOT_MINUTES % WEEK_SLOTS
+    jobs = zeroed(demand.rates[rows]) * skews[:, None].astype(np.float32)
+    workload = Workload(jobs, found.history.step.total_seconds(), dict(enumerate(jobs.max(axis=1))), background=load)
+
+    def crowding(times: float) -> tuple[float, float]:
+        """The part of the steps in which the cluster would be full, and nearly so."""
+        rates = (share.scaled(times, claim, free).rates for share, claim in zip(shares, claims, strict=True))
+        caps = np.maximum(np.array(list(rates)) + demand.usual[rows, None], LEAST_RATE) * skews[:, None]
+        total = replay(workload, caps[:, 0], dict(enumerate(caps.astype(np.float32)[:, slots]))).total
+        return float(np.mean(total > capacity.rate)), float(np.mean(total > FILL * capacity.rate))
+
+    def is_too_much(times: float) -> bool:
+        full, nearly = crowding(times)
+        return full > unavoidable[0] or nearly > unavoidable[1] + _RARELY
+
+    unavoidable = crowding(1)
+    return (1, *_OVERBOOKINGS)[bisect(_OVERBOOKINGS, False, key=is_too_much)]
+
+
+def _services_load(found: Survey, profile: Profile, capped: list[int]) -> Numbers:
+    """What everyone else demands in each step, without one-offs."""
     demand = profile.demand
     most = profile.peak.astype(np.float32)
     most[capped] = 0
     load = np.zeros(found.history.steps)
     for rows in blocks(len(most)):
         load += np.minimum(zeroed(demand.rates[rows]), most[rows, None]).sum(axis=0)
-    load += zeroed(found.unattributed(demand.resource))
-    known = np.isfinite(demand.pressure.total) & ~found.during_events
+    return load + zeroed(found.unattributed(demand.resource))
+
+
+def _by_slot(found: Survey, profile: Profile, load: Numbers) -> Numbers:
+    """That load in each half hour of the week: when busy, and at most."""
+    known = np.isfinite(profile.demand.pressure.total) & ~found.during_events
     if not known.any():
         return np.full((2, WEEK_SLOTS), load.max())
 
@@ -174,6 +220,7 @@ def _cap(found: Survey, profile: Profile, row: int, base: float, rates: Numbers,
     levels, level_of = np.unique(np.append(rates, base), return_inverse=True)
     rounded = np.array([readable(usual + level) for level in levels])
     bounded = np.clip(rounded, least, most)[level_of]
+    bounded[bounded < WORTH_A_WINDOW * bounded[-1]] = bounded[-1]
 
     reasons = [left]
     if usual >= 0.01 * base:
@@ -182,7 +229,7 @@ def _cap(found: Survey, profile: Profile, row: int, base: float, rates: Numbers,
         reasons.append(f"Its busiest broker carries {skew:.1f} times an even part, so its share is that much smaller.")
     if rule.min_tier and rounded.min() < least:
         reasons.append(f"min_tier {rule.min_tier} lifts it to {resource.show(least)}, which may not fit at every hour.")
-    if rule.max_tier and rounded.max() >= readable(most if most < np.inf else 2 * rounded.max()):
+    if is_at_max_tier := bool(most < np.inf and rounded.max() >= readable(most)):
         reasons.append(f"max_tier {rule.max_tier} holds it to {resource.show(most)}.")
 
     ours = found.standing.targets.get(found.history.tenants[row])
@@ -196,7 +243,7 @@ def _cap(found: Survey, profile: Profile, row: int, base: float, rates: Numbers,
             f"{resource.show(float(bounded[-1]))} fits at the busiest hour. Windows raise that to "
             f"{resource.show(float(bounded.max()))} at most, from before it starts until its longest run would end."
         )
-    return Cap(float(bounded[-1]), bounded[:-1], room, tuple(reasons))
+    return Cap(float(bounded[-1]), bounded[:-1], room, tuple(reasons), is_at_max_tier)
 
 
 def _will_do(held: Numbers, planned: Numbers, safe: Numbers) -> bool:

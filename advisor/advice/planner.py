@@ -8,16 +8,16 @@ from datetime import datetime
 import numpy as np
 
 from advisor.advice.attribution import Attribution, attribute
-from advisor.advice.coverage import cluster_doubt, is_patchy
+from advisor.advice.coverage import cluster_doubt
 from advisor.advice.default import advise_default
 from advisor.advice.expectations import Expectation, expect
 from advisor.advice.findings import capacities, quota_findings
+from advisor.advice.notes import cluster_notes, tenant_notes
 from advisor.advice.profiles import Survey, survey
 from advisor.advice.reasons import reasons, risk, summarise
 from advisor.advice.replays import Comparison
 from advisor.advice.storms import find_storms
 from advisor.advice.targets import Decider, Decision
-from advisor.advice.wording import some_of
 from advisor.domain.history import History
 from advisor.domain.plan import Advice, Finding, FindingKind, Plan, Role, Standing
 from advisor.domain.progress import Progress, unwatched
@@ -59,7 +59,7 @@ def plan_from(found: Survey, now: datetime, progress: Progress = unwatched) -> P
         default=advise_default(found, advice, doubt),
         replay=comparison.whole,
         accuracy=next((one.outlook.accuracy for one in expected.values() if one.outlook.accuracy), None),
-        notes=tuple(_notes(found, decisions, doubt)),
+        notes=(*cluster_notes(found, doubt), *tenant_notes(found, decisions)),
         knows_quotas=bool(found.standing.quotas),
     )
 
@@ -127,28 +127,3 @@ def _add_bands(
             r: ahead.outlook.band(history.rows[tenant]) for r, ahead in expected.items() if one.peak[r] is not None
         }
         advice[tenant] = replace(one, bands=bands)
-
-
-def _notes(found: Survey, decisions: list[Decision], doubt: str | None) -> Iterator[str]:
-    profiles = found.profiles
-    if unknown := [d for d in DIRECTIONS if d in profiles and profiles[d].demand.pressure.capacity is None]:
-        yield (
-            f"No capacity is known for {' or '.join(unknown)}: the policy gives none, and the history shows no ceiling "
-            "and no strain. Tiers are still advised; set cluster.capacity to learn who starves whom."
-        )
-    if doubt:
-        yield f"No cut is advised, because {doubt}."
-    sizes = np.sum([profiles[d].peak for d in DIRECTIONS if d in profiles], axis=0)
-    managed = [row for row in np.argsort(-sizes, kind="stable").tolist() if found.rules[row].managed]
-    patchy = np.all([is_patchy(profiles[d]) for d in DIRECTIONS if d in profiles], axis=0)
-    if unseen := [found.label(row) for row in managed if patchy[row] and not decisions[row].caps]:
-        yield (
-            f"Many rows are missing for {some_of(unseen)}. A missing row is unknown, not zero, so it supports no cut "
-            "and no first quota. If it means that the tenant was idle, give it as 0."
-        )
-    too_large = [row for row in managed if (tier := decisions[row].tier) and not tier.covers]
-    if rows := [row for row in too_large if not found.rules[row].max_tier]:
-        needs = [need for row in rows for need in decisions[row].needs.items()]
-        largest = Quota.build(lambda r: max((need.peak * need.room for of, need in needs if of is r), default=None))
-        names = some_of([found.label(row) for row in rows])
-        yield f"No tier gives {names} room to catch up. Add one of at least {largest}."

@@ -43,10 +43,12 @@ def summarise(found: Survey, row: int, role: Role, decision: Decision) -> str:
 
 
 def risk(found: Survey, row: int, decision: Decision, replay: Replay, runs: Runs | None) -> str:
-    if runs and runs.resource in decision.caps:
+    if runs and runs.resource in decision.caps and replay.throttled_minutes:
         return " ".join(_job_risks(found, row, decision.caps[runs.resource], runs))
     if runs and (due := found.rules[row].finish_by) is not None and (late := runs.late(due)):
-        return f"{late} of {count(len(runs.minutes), 'run')} would end after {format_time_of_day(due)}, when it is due."
+        missed = f"{late} of {count(len(runs.minutes), 'run')} would end after {format_time_of_day(due)}"
+        cure = "" if replay.throttled_minutes else " No quota slows it: start it earlier."
+        return f"{missed}, when it is due.{cure}"
     if decision.tier and not decision.tier.covers:
         return "It has less room than the policy's headroom asks for, so it catches up slowly, or falls behind."
     if Resource.REQUEST in decision.caps:
@@ -69,17 +71,19 @@ def risk(found: Survey, row: int, decision: Decision, replay: Replay, runs: Runs
 
 def _job_risks(found: Survey, row: int, cap: Cap, runs: Runs) -> Iterator[str]:
     job, due, total = runs.job, found.rules[row].finish_by, len(runs.minutes)
+    obstacle = "Its max_tier" if cap.is_at_max_tier else "The other tenants' needs"
     if due is not None and (late := runs.late(due)):
         yield (
-            f"The other tenants' needs and the deadline cannot both be had: under this cap {late} of "
+            f"{obstacle} and the deadline cannot both be had: under this cap {late} of "
             f"{count(total, 'run')} end after {format_time_of_day(due)}."
         )
         yield _remedy(cap, runs, due)
     elif runs.overruns > 0.2 * total:
         yield (
-            f"The other tenants' needs and its schedule cannot both be had: under this cap {runs.overruns} of "
-            f"{count(total, 'run')} are still going when the next starts. Add capacity, or run it less often."
+            f"{obstacle} and its schedule cannot both be had: under this cap {runs.overruns} of "
+            f"{count(total, 'run')} are still going when the next starts."
         )
+        yield f"{'Raise its max_tier' if cap.is_at_max_tier else 'Add capacity'}, or give it less to move."
     else:
         yield f"A cap delays a job: its longest run would take {length(runs.minutes.max())}."
     if cap.rates.max() > cap.base and job.is_scheduled:
@@ -93,7 +97,9 @@ def _remedy(cap: Cap, runs: Runs, due: int) -> str:
     seconds = 60 * max((due - job.start) % DAY_MINUTES - int(job.drifts.max(initial=0)), 1)
     missing = largest / seconds - job.volume / (60 * runs.usual)
     options = [] if start is None else [f"start it by {format_time_of_day(start)}"]
-    if missing > 0 and cap.rates.max() < job.speed:  # otherwise the job's own speed is the limit
+    if cap.is_at_max_tier:
+        options.append("raise its max_tier")
+    elif missing > 0 and cap.rates.max() < job.speed:  # otherwise the job's own speed is the limit
         options.append(f"add {runs.resource.show(missing)} of {runs.resource} capacity")
     return f"To meet the deadline, {', or '.join(options)}." if options else "Move the deadline, or shrink the job."
 

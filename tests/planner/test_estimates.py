@@ -1,4 +1,4 @@
-"""An estimated capacity outlives the episodes that showed it."""
+"""An estimated capacity outlives the episodes that showed it, and history can overrule a stated one."""
 
 from dataclasses import replace
 
@@ -60,3 +60,10 @@ def test_estimates_come_from_the_stored_plan(by_latency, tmp_path):
     with store.transaction():
         store.plans.save(by_latency)
     assert read_standing(store, policy()).estimates == by_latency.capacity
+
+
+def test_a_stated_capacity_that_history_contradicts():
+    history = Scene().job("etl", 200).history()
+    hopeful, timid = (plan(history, policy(cluster={"capacity": {"ingress": f"{rate} MB/s"}})) for rate in (300, 40))
+    assert hopeful.capacity[INGRESS].rate == pytest.approx(100 * MB, rel=0.02)
+    assert any("far above its stated capacity of 40 MB/s" in note for note in timid.notes)

@@ -224,3 +224,35 @@ def test_a_job_with_no_rows_between_runs_is_capped_only_for_harm_that_was_seen(r
     advice = plan(history).advice["etl"]
     assert advice.target.sets == (Resource.INGRESS,) * is_capped
     assert advice.no_cut  # so that a person decides
+
+
+def test_windows_follow_a_job_that_was_moved():
+    scene = Scene().job("etl", 200)
+    moved = scene.time.job("etl", 200 * MB, 20, HOUR).ingress
+    scene.workloads["etl"].ingress[288 * 10 :] = moved[288 * 10 :]
+    advice = plan(scene.history()).advice["etl"]
+    assert "on 10 of 14 nights, and 4 times at other hours" in advice.summary
+    assert advice.target.at(scene.now + 22.5 * HOUR, UTC).ingress > advice.target.quota.ingress
+    assert advice.target.at(scene.now + 3 * HOUR, UTC) == advice.target.quota
+
+
+def test_many_jobs_that_seldom_meet_are_not_capped_as_if_they_always_did():
+    scene, random = Scene(), np.random.default_rng(0)
+    names = [f"job-{number}" for number in range(12)]
+    for name in names:
+        scene.job(name, 0)
+        for day in random.choice(14, 6, replace=False):
+            scene.burst(name, 20, int(day), hour=random.uniform(0, 23), hours=0.5)
+    made = plan(scene.history())
+    assert sum(made.advice[name].target.quota.ingress for name in names) > 100 * MB
+    assert made.replay.starved_after == 0
+
+
+@pytest.mark.parametrize(
+    ("rate", "rule", "cure"), [(200, {"max_tier": "t16"}, "raise its max_tier."), (20, {}, "start it earlier.")]
+)
+def test_a_missed_deadline_is_put_down_to_its_real_cause(rate, rule, cure):
+    rules = policy(tenants=[{"match": "etl", "finish_by": "04:00", **rule}])
+    risk = plan(Scene().job("etl", rate, hours=3 if rate == 20 else 1).history(), rules).advice["etl"].risk
+    assert risk.endswith(cure)
+    assert "other tenants" not in risk
