@@ -163,7 +163,8 @@ def test_the_commands_that_convert_a_store_work(section, tmp_path):
     assert_works(section("MTLS", properties))
 
 
-def test_google_tokens_log_in_and_are_renewed(section, token_server):
+def test_google_tokens_log_in_and_are_renewed(section, token_server, monkeypatch):
+    monkeypatch.setattr("advisor.clusters.kafka.canary.TIMEOUT", 1.5)
     google = section("SASL", TRUSTING, "google-managed", google={"credentials": token_server.credentials, "vcpus": 3})
     assert_works(google)
     assert set(token_server.scopes) == {KAFKA_SCOPE}

@@ -9,7 +9,6 @@ from advisor.clusters.kafka.metadata import assess
 from advisor.domain.errors import ClusterError
 from advisor.domain.quota import Quota, Spread
 from advisor.policy.cluster import ClusterSection
-from tests.support.kafka import Kafka
 from tests.support.programs import wait_until
 
 WINDOW = 11  # seconds; a new client may burst at the start of it, and the burst echoes once each window
@@ -41,26 +40,30 @@ def test_a_tenant_gets_its_tier_however_its_partitions_lie(kafka3):
 
 @pytest.mark.kafka
 @pytest.mark.faults
-def test_losing_brokers(monkeypatch):
-    with Kafka(brokers=3, rules=None) as kafka:
-        kafka.create_topic("replicated", replicas=3)
-        cluster = KafkaCluster(ClusterSection(**kafka.cluster_section(bootstrap=kafka.address(broker=1))))
-        wait_until(lambda: cluster.health().trouble is None)
+def test_losing_brokers(kafka3, monkeypatch):
+    def through(broker):
+        return KafkaCluster(ClusterSection(**kafka3.cluster_section(bootstrap=kafka3.address(broker=broker))))
 
-        kafka.stop(1)  # the only one that the policy names
+    kafka3.create_topic("replicated", replicas=3)
+    cluster = through(1)
+    wait_until(lambda: cluster.health().trouble is None)
+
+    kafka3.stop(1)  # the only one that the policy names
+    try:
         wait_until(lambda: answer(lambda: cluster.health().trouble) == "broker 1 is missing")
         assert cluster.health().brokers == 3
         wait_until(lambda: answer(lambda: cluster.write({"etl": Quota(2e6)})) == {})
         wait_until(lambda: cluster.quotas() == {"etl": Quota(2e6)})
 
-        kafka.start(1)
-        wait_until(lambda: answer(lambda: cluster.health().trouble) is None)
-
-        kafka.stop(1, kill=True)
-        kafka.stop(2, kill=True)  # no quorum: the write is neither refused nor confirmed
-        monkeypatch.setattr(wire, "REQUEST_TIMEOUT", 1)
-        with pytest.raises(ClusterError, match=r"did not (answer|confirm)"):
-            cluster.write({"etl": Quota(3e6)})
+        # No quorum: the write is neither refused nor confirmed. It removes the quota, so it may land at any time.
+        with kafka3.frozen(2), monkeypatch.context() as impatient:
+            impatient.setattr(wire, "REQUEST_TIMEOUT", 1)
+            with pytest.raises(ClusterError, match=r"did not (answer|confirm)"):
+                through(3).write({"etl": Quota()})
+    finally:
+        kafka3.start(1)
+    wait_until(lambda: answer(lambda: cluster.health().trouble) is None)
+    kafka3.clear_quotas()
 
 
 def answer(call):

@@ -90,8 +90,9 @@ def run(tmp_path_factory):
             for load in loads.values():
                 traffic.enter_context(load)
             wait_until(lambda: all(load.messages for load in loads.values()), "the clients")
+            warm = SystemClock().now() + WARM_UP * SECOND
             prometheus.wait_for(f"count(up == 1) == {len(RULES)}")
-            start = floor_time(SystemClock().now() + WARM_UP * SECOND, STEP) + STEP
+            start = floor_time(max(warm, SystemClock().now() + STEP), STEP) + STEP
             end = start + STEPS * STEP
             while SystemClock().now() < end + STEP:
                 time.sleep(2)

@@ -12,9 +12,11 @@ import json
 import logging
 import os
 import shlex
+import signal
 import subprocess
 import tempfile
 from base64 import urlsafe_b64encode
+from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -135,6 +137,17 @@ class Kafka:
         process.kill() if kill else process.terminate()
         process.wait()
         self._tell_janitor()
+
+    @contextmanager
+    def frozen(self, *brokers):
+        """They answer nothing meanwhile, and need no restart afterwards."""
+        for broker in brokers:
+            self._running[broker].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for broker in brokers:
+                self._running[broker].send_signal(signal.SIGCONT)
 
     def address(self, listener="CLIENT", broker=1):
         return f"127.0.0.1:{self._ports[broker, listener]}"
