@@ -53,7 +53,7 @@ class Intents:
         if policy.mode_for(tenant, cause.name) is Mode.ADVISE:
             return Wait("The policy no longer lets the advisor write this tenant's quota.")
         if policy.cluster.writer == "git":
-            return Wait("Waiting for the patch to land; `export` prints it.")
+            return Wait("Waiting for the patch to land; `export --approved` prints it.")
         live, under = self.live.get(tenant, NO_QUOTA), inherited(self.live, tenant)
         lowest, wait = self._lowest(stack, wanted, live)
         reading = self.reading(tenant) if platform.cuts_in_steps else None

@@ -81,7 +81,7 @@ def _why_nothing(api: Api, section: HistorySection, grid: Grid) -> Diagnosis:
         detail, fix = "Prometheus has Kafka's metrics, but none with these labels.", "Check history.labels."
     else:
         detail = "Prometheus has no metric of Kafka's."
-        fix = "Run the JMX exporter on each broker with deploy/jmx-exporter.yaml, and scrape it."
+        fix = "Run the JMX exporter on each broker with deploy/jmx-exporter.yaml, and scrape it. Allow a minute."
     return Diagnosis(_USAGE, "failed", detail, fix)
 
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import numpy as np
 
-from advisor.domain.clock import Clock, floor_time
+from advisor.domain.clock import SECOND, Clock, floor_time
 from advisor.domain.diagnosis import Diagnosis
 from advisor.domain.errors import SourceError
 from advisor.domain.history import Floats, History, Signal
@@ -18,7 +18,8 @@ _STEPS = 10
 
 
 def recent(section: HistorySection, delay: timedelta, clock: Clock) -> Grid:
-    end = floor_time(clock.now() - delay, section.interval)
+    """Not on the daemon's grid, so that a fix shows as soon as it is scraped."""
+    end = floor_time(clock.now() - delay, SECOND)
     return Grid(end - _STEPS * section.interval, section.interval, _STEPS)
 
 

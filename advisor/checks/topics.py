@@ -13,12 +13,13 @@ from advisor.domain.quota import DIRECTIONS, Resource
 from advisor.domain.units import count, format_rate
 from advisor.policy.schema import Policy
 from advisor.sources.topics.access import KafkaAccess
+from advisor.sources.topics.attribution import STRAY_RATE
 from advisor.sources.topics.evidence import Access, Traffic
 from advisor.sources.topics.metrics import TopicMetrics
 from advisor.sources.topics.ownership import Ownership
 
 _SHOWN = 5
-_TOLERATED = 0.05  # of the bytes; the brokers' own topics belong to nobody
+_TOLERATED = 0.05  # of the bytes
 
 
 def diagnose_topics(policy: Policy, clock: Clock) -> Iterator[Diagnosis]:
@@ -58,9 +59,9 @@ def _attribution(direction: Resource, traffic: Traffic, ownership: Ownership) ->
     total = sum(rates.values())
     doubt = sum(rates[topic] for topic in doubtful) / total
     detail = f"{1 - doubt:.0%} of {format_rate(total)} in {count(len(claims), 'topic')} has a known owner."
-    if doubt <= _TOLERATED:
+    if doubt <= _TOLERATED and doubt * total < STRAY_RATE:
         return Diagnosis(direction, "ok", detail)
-    lines = ["The rest supports no cut. Narrow these topics' ACLs, or name their owners in history.owners:"]
+    lines = ["The rest supports no automatic cut. Narrow these topics' ACLs, or name their owners in history.owners:"]
     for topic in sorted(doubtful, key=rates.__getitem__, reverse=True)[:_SHOWN]:
         users = sorted(claims[topic].possible)[:_SHOWN] + ["anyone"] * claims[topic].is_open
         lines.append(f"  {topic}, {format_rate(rates[topic])}: {', '.join(users)}")
