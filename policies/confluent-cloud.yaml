@@ -21,7 +21,7 @@ tiers:                               # cluster-wide, and at least 1 MB/s
   bronze: {ingress: 2 MB/s, egress: 6 MB/s}
   silver: {ingress: 10 MB/s, egress: 30 MB/s}
   gold: {ingress: 50 MB/s, egress: 150 MB/s}
-default_tier: bronze
+# default_tier: bronze               # it would bind people too, so it needs the last rule below removed
 tenants:                             # by id, such as sa-abc123, or by display name
   - {match: "checkout-*", priority: critical, min_tier: silver}
   - {match: "etl-*", class: batch, finish_by: "06:00"}

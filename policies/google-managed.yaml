@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=policy.schema.json
 # Google Cloud Managed Service for Apache Kafka. docs/google.md has the permissions and the limits.
 # Replace the project (my-project), the location (europe-west1) and the cluster (payments) with yours.
 
