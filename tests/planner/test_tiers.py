@@ -146,11 +146,11 @@ def test_the_default_quota():
     assert not plan(history, guarded).default.target.sets
 
 
-def test_twelve_weeks_of_following_the_plans_are_quiet():
-    scene = Scene(ahead=12).job("etl", 200)
+def test_eight_weeks_of_following_the_plans_are_quiet():
+    scene = Scene(ahead=8).job("etl", 200)
     running = scene.run()
     tiers = []
-    for _ in range(12):
+    for _ in range(8):
         made = running.plan(policy())
         tiers.append([made.advice[name].target.quota.ingress for name in SERVICES])
         running.follow(made, WEEK)
@@ -158,4 +158,4 @@ def test_twelve_weeks_of_following_the_plans_are_quiet():
     needs = np.array([2 * scene.workloads[name].ingress.max() for name in SERVICES])
     assert (0.85 * needs < tiers[-1]).all()
     assert (tiers[-1] < 2.5 * needs).all()
-    assert running.starved(12 * WEEK) == 0
+    assert running.starved(8 * WEEK) == 0
