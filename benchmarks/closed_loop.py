@@ -39,7 +39,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder, bottleneck(Path(folder), options.window) as scene:
         advisor, checkout, flood = scene.advisor, scene.checkout, scene.flood
-        quiet = watch(scene, "quiet", STRETCH)
+        quiet = watch(scene, "quiet", 2 * STRETCH)
         with flood:
             start, first = time.monotonic(), len(checkout.latencies)
             advisor.wait_until(lambda: advisor.journal(kind="written"), "the first cut")
