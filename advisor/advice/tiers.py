@@ -36,8 +36,7 @@ def choose_tier(
     held_for: timedelta | None = None,
 ) -> TierChoice:
     """`held` is the tier in force, and `held_for` is the time since we set it."""
-    names = list(policy.ladder)
-    allowed = names[names.index(rule.min_tier or names[0]) : names.index(rule.max_tier or names[-1]) + 1]
+    names, allowed = list(policy.ladder), policy.tiers_for(rule)
 
     def covers(name: str, margin: float) -> bool:
         tier = policy.ladder[name]

@@ -59,18 +59,24 @@ def request(
     lasts: timedelta | None = None,
     replay: Replay | None = None,
 ) -> Proposal:
-    """Files someone's wish for a tier, within the tenant's `min_tier` and `max_tier`, for an approver to decide."""
+    """Files someone's wish for a tier, for an approver to decide."""
     with store.transaction():
-        proposal = _asked_for(store, policy, target, Origin.REQUEST, f"Requested by {actor}.", now)
-        rule, order = policy.rule_for(target.tenant, proposal.name), list(policy.ladder)
-        allowed = order[order.index(rule.min_tier or order[0]) : order.index(rule.max_tier or order[-1]) + 1]
-        if target.tier not in allowed:
-            raise Refused(f"The policy allows {target.tenant} only {', '.join(allowed)}.")
-        for waiting in store.proposals.find([State.PENDING], target.tenant):
-            if (waiting.target, waiting.lasts) == (target, lasts):
-                raise Refused(f"Proposal {waiting.id} already asks for that.")
-        proposal = replace(proposal, lasts=lasts, replay=replay, needs_person="A request always needs an approver.")
-        return Ledger(store, now, actor).file(proposal)
+        proposal = draft_request(store, policy, target, actor, now, lasts)
+        return Ledger(store, now, actor).file(replace(proposal, replay=replay))
+
+
+def draft_request(
+    store: Store, policy: Policy, target: Target, actor: str, now: datetime, lasts: timedelta | None
+) -> Proposal:
+    """Refuses a wish that is outside the tenant's `min_tier` and `max_tier`, or is already waiting."""
+    proposal = _asked_for(store, policy, target, Origin.REQUEST, f"Requested by {actor}.", now)
+    allowed = policy.tiers_for(policy.rule_for(target.tenant, proposal.name))
+    if target.tier not in allowed:
+        raise Refused(f"The policy allows {target.tenant} only {', '.join(allowed)}.")
+    for waiting in store.proposals.find([State.PENDING], target.tenant):
+        if (waiting.target, waiting.lasts) == (target, lasts):
+            raise Refused(f"Proposal {waiting.id} already asks for that.")
+    return replace(proposal, lasts=lasts, needs_person="A request always needs an approver.")
 
 
 def override(

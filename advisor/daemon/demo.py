@@ -75,11 +75,11 @@ def run_demo(database: Path, progress: Progress) -> Outcome:
     store.connection.execute("PRAGMA synchronous = OFF")  # it is thrown away
     cycle = Cycle.simulating(store, cluster, cluster, clock)
     first_plan = None
-    while clock.now() < started + AFTER:
-        progress("Running a week of cycles", (clock.now() - started) / AFTER)
+    for step in range(AFTER // STEP + 1):  # the last cycle makes a plan from the whole week
+        progress("Running a week of cycles", step * STEP / AFTER)
+        clock.time = started + step * STEP
         if troubles := cycle.run(policy).troubles:
             raise AdvisorError("\n".join(troubles))
         first_plan = first_plan or cycle.watcher.plans.latest
-        clock.sleep(STEP)
     assert first_plan
     return Outcome(policy, store, cluster, first_plan, started, clock.now())

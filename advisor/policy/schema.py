@@ -77,6 +77,11 @@ class Policy(Section):
         index = self._first_match(tenant, name)
         return self.tenants[index] if index < len(self.tenants) else NO_RULE
 
+    def tiers_for(self, rule: TenantRule) -> list[str]:
+        """Those within its `min_tier` and `max_tier`, smallest first."""
+        names = list(self.ladder)
+        return names[names.index(rule.min_tier or names[0]) : names.index(rule.max_tier or names[-1]) + 1]
+
     def mode_for(self, tenant: str, name: str | None = None) -> Mode:
         rule = self.rule_for(tenant, name)
         return (rule.mode or self.mode) if rule.managed else Mode.ADVISE

@@ -126,6 +126,8 @@ def _explain(caller: Caller, tenant: str) -> None:
 
 def _request(caller: Caller, tenant: str, tier: str, lasts: timedelta | None) -> None:
     target = drafting.tier_target(caller.policy, tenant, tier)
+    # A replay can take a minute, so whatever will be refused is refused first.
+    drafting.draft_request(caller.store, caller.policy, target, caller.actor, caller.clock.now(), lasts)
     caller.tell(note(f"Replaying the last weeks with {code(tenant)} on {prose(tier, 40)}…"))
     replay = _replay(caller, target)
     filed = drafting.request(caller.store, caller.policy, target, caller.actor, caller.clock.now(), lasts, replay)
