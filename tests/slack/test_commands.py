@@ -34,7 +34,7 @@ def test_a_request_becomes_a_proposal_with_its_own_replay(desk):
     (card,) = desk.run()
     assert "Requested by <@U0EVE>." in card.text
     assert "it is throttled for" in card.text
-    assert "already asks for that" in desk.command(EVE, "request checkout silver for 4h").reply(1).text
+    assert "already asks for that" in desk.command(EVE, "request checkout silver for 4h").reply(0).text
 
 
 def test_a_tenant_with_no_history_may_ask(desk):
