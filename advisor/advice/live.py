@@ -78,7 +78,9 @@ class LiveView:
         return bool(self.full or self.signs)
 
     def describe(self) -> str:
-        rates = (f"{r} is at {r.show(self._total(r))} of {r.show(self.baseline.capacity[r])}" for r in self.full)
+        rates = (
+            f"{r} is at {r.show(self._total(r))} (capacity {r.show(self.baseline.capacity[r])})" for r in self.full
+        )
         return ", and ".join((*rates, *self.signs))
 
     def offenders(self) -> list[Offender]:

@@ -46,7 +46,9 @@ class Stopgaps:
             if caps := {o.resource: o.cap for o in counts if o.cap < 0.9 * live.limit(o.resource)}:
                 takes = " and ".join(f"{o.resource.show(o.rate)}, {o.part:.0%} of {noun(o.resource)}" for o in counts)
                 summary = f"The cluster is full: {self._view.describe()}. {tenant} takes {takes}."
-                self._file(self._carried_over(capped(tenant, live, caps), Origin.EPISODE), Origin.EPISODE, summary)
+                slowdown = max(o.rate / o.cap for o in counts)
+                risk = f"What it is sending takes {slowdown:.1f} times as long, and it has to wait or buffer meanwhile."
+                self._file(capped(tenant, live, caps), Origin.EPISODE, summary, risk)
 
     def relieve(self) -> None:
         view, room = self._view, self._view.room()
@@ -63,7 +65,7 @@ class Stopgaps:
                     room[resource] -= target.quota.limit(resource) - live.limit(resource)
                 limits = " and ".join(f"{resource.show(live[resource])} of {noun(resource)}" for resource in short)
                 summary = f"{tenant} is throttled at {limits} while the cluster has room."
-                self._file(self._carried_over(target, Origin.THROTTLING), Origin.THROTTLING, summary)
+                self._file(target, Origin.THROTTLING, summary, "If this is a runaway, it gets more of the cluster.")
 
     def review(self) -> None:
         """Withdraws what is no longer needed, and prolongs what auto mode started and is still needed."""
@@ -132,14 +134,15 @@ class Stopgaps:
         sets = {resource for proposal in earlier for resource in proposal.target.sets}
         return replace(target, keep=tuple(resource for resource in target.keep if resource not in sets))
 
-    def _file(self, target: Target, origin: Origin, summary: str) -> None:
-        tenant, recent = target.tenant, self._view.recent
+    def _file(self, target: Target, origin: Origin, summary: str, risk: str) -> None:
+        """It has no replay: it answers the last few minutes, and there is no time to run weeks again."""
+        tenant, recent, target = target.tenant, self._view.recent, self._carried_over(target, origin)
         proposal = draft(self._policy, self._in_force, target, recent.names.get(tenant), origin, summary, self._now)
         if origin is Origin.EPISODE:
             spread = during_flood(proposal.spread, recent, tenant, self._in_force.health.brokers)
             needs_person = proposal.needs_person or self._why_not_alone(target)
             proposal = replace(proposal, spread=spread, needs_person=needs_person)
-        self._ledger.file(replace(proposal, lasts=LASTS[origin], expires=self._now + LASTS[origin]))
+        self._ledger.file(replace(proposal, risk=risk, lasts=LASTS[origin], expires=self._now + LASTS[origin]))
 
     def _why_not_alone(self, target: Target) -> str | None:
         tenant, view = target.tenant, self._view

@@ -9,6 +9,7 @@ from advisor.changes.writer import Pass, Writer
 from advisor.clusters.base import Cluster
 from advisor.daemon.troubles import Troubles, log
 from advisor.domain.clock import MINUTE, SECOND, Clock, floor_time
+from advisor.domain.errors import ClusterError
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
 from advisor.store.facts import HEALTH
@@ -25,6 +26,7 @@ class Executor:
         self._journal_seen = -1
         self._minute: datetime | None = None
         self._again_at: datetime | None = None
+        self._silent_since: datetime | None = None
 
     def tick(self, policy: Policy, readings: Readings | None) -> None:
         """Makes a pass each minute, for the windows, and whenever there is a new decision or a step is due."""
@@ -37,8 +39,20 @@ class Executor:
         with self._troubles.caught("cluster"):
             if minute != self._minute or "cluster" in self._troubles.current():
                 self._minute = minute
-                self.check_health()
+                self._follow_health(policy, now)
             self._again_at = self.run(policy, readings, "daemon").again_at
+
+    def _follow_health(self, policy: Policy, now: datetime) -> None:
+        """Brokers that were there, and all stay silent for a minute, are missing too. A cloud's API is no broker."""
+        try:
+            self.check_health()
+        except ClusterError:
+            self._silent_since = self._silent_since or now
+            was_there = self._store.facts.get(HEALTH) and policy.cluster.platform.per_broker
+            if was_there and now - self._silent_since >= MINUTE:
+                note_recovery(self._store, now, "no broker answers")
+            raise
+        self._silent_since = None
 
     def check_health(self) -> None:
         health = self.writer.cluster.health()

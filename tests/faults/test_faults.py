@@ -91,13 +91,25 @@ def test_a_planned_cut_waits_while_a_service_is_catching_up(tmp_path):
     assert bench.raw("checkout") == SILVER
 
 
-def test_a_cluster_that_does_not_answer(tmp_path):
+def test_a_cut_goes_ahead_after_a_moment_without_an_answer(tmp_path):
     bench = Bench(tmp_path)
     bench.cluster.is_down = True
     bench.wish("search", "silver")
-    assert bench.run(3 * MINUTE, troubles_expected=True).troubles == ("Cluster: No broker answers.",)
+    assert bench.run(troubles_expected=True).troubles == ("Cluster: No broker answers.",)
     bench.cluster.is_down = False
     bench.skip(5 * SECOND)
+    assert bench.raw("search") == SILVER
+
+
+def test_a_cut_waits_out_the_recovery_from_a_whole_outage(tmp_path):
+    bench = Bench(tmp_path)
+    bench.cluster.is_down = True
+    bench.wish("search", "silver")
+    bench.run(3 * MINUTE, troubles_expected=True)
+    bench.cluster.is_down = False
+    bench.run(55 * MINUTE)
+    assert bench.raw("search") == NO_QUOTA
+    bench.run(10 * MINUTE)
     assert bench.raw("search") == SILVER
 
 
