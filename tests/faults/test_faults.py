@@ -107,6 +107,7 @@ def test_a_cut_waits_out_the_recovery_from_a_whole_outage(tmp_path):
     bench.wish("search", "silver")
     bench.run(3 * MINUTE, troubles_expected=True)
     bench.cluster.is_down = False
+    bench.skip(5 * SECOND)
     bench.run(55 * MINUTE)
     assert bench.raw("search") == NO_QUOTA
     bench.run(10 * MINUTE)
