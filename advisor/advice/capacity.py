@@ -167,15 +167,19 @@ def _move_together(level: Numbers, load: Numbers) -> bool:
 
 
 def signs_of_strain(
-    history: History, policy: Policy | None, earlier: Mapping[str, Numbers] | None = None
+    history: History, policy: Policy | None, earlier: Mapping[str, Numbers] | None = None, is_cure: bool = False
 ) -> dict[str, Flags]:
-    """`earlier` has older values of the delay signals, for a history too short to show what is usual."""
+    """`earlier` has older values of the delay signals, for a history too short to show what is usual.
+
+    It takes a large delay to start blaming anyone. A cure under way is held to more: the canary's usual level, nearly.
+    """
     signs = {"the platform throttled tenants for the cluster's sake": flagged(history, Signal.CLUSTER_THROTTLED)}
     if Signal.LOAD in history.signals:
         signs[f"load was over {HIGH_LOAD:.0%}"] = history.signals[Signal.LOAD] > HIGH_LOAD
     for signal, label in ((Signal.QUEUE_MS, "requests queued for"), (Signal.CANARY_MS, "the canary took")):
         if signal in history.signals and np.isfinite(delay := history.signals[signal]).any():
-            slow = max(4 * float(np.nanquantile(np.append(delay, (earlier or {}).get(signal, ())), 0.25)), 50)
+            usual = float(np.nanquantile(np.append(delay, (earlier or {}).get(signal, ())), 0.25))
+            slow = max(2 * usual, 5) if is_cure and signal is Signal.CANARY_MS else max(4 * usual, 50)
             signs[f"{label} over {slow:.0f} ms"] = delay > slow
     if hurt := harmed(history, policy):
         signs["a tenant's own harm query was over its threshold"] = np.any(list(hurt.values()), axis=0)

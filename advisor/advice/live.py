@@ -146,7 +146,7 @@ class LiveView:
                 yield Offender(self.recent.tenants[row], resource, float(sent[row]), float(sent[row] / total), cap)
 
 
-def lasting_strain(recent: History, policy: Policy, earlier: Mapping[str, Numbers]) -> tuple[str, ...]:
+def lasting_strain(recent: History, policy: Policy, earlier: Mapping[str, Numbers], is_cure: bool) -> tuple[str, ...]:
     """`earlier` has each signal's values in the intervals before, oldest first."""
     signals, load = dict(recent.signals), recent.signals.get(Signal.LOAD)
     if Signal.QUEUE_MS in signals and load is not None:
@@ -154,7 +154,7 @@ def lasting_strain(recent: History, policy: Policy, earlier: Mapping[str, Number
         lately = np.append(earlier.get(Signal.LOAD, ()), load)[-(_QUEUE_LINGERS // recent.step) :]
         lingers = (load <= HIGH_LOAD) & (lately > HIGH_LOAD).any()
         signals[Signal.QUEUE_MS] = np.where(lingers, np.float32(np.nan), signals[Signal.QUEUE_MS])
-    signs = signs_of_strain(replace(recent, signals=signals), policy, earlier)
+    signs = signs_of_strain(replace(recent, signals=signals), policy, earlier, is_cure)
     return tuple(sign for sign, steps in signs.items() if persists(steps))
 
 

@@ -24,6 +24,7 @@ from advisor.domain.history import STEP, History, Signal
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Plan
 from advisor.domain.progress import Progress, unwatched
+from advisor.domain.proposal import IN_FORCE, Origin
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
 from advisor.store.facts import QUOTAS_READ, Fact
@@ -100,9 +101,13 @@ class Watcher:
     def _view(self, recent: History, policy: Policy, plan: Plan) -> LiveView:
         if self._baseline is None or self._baseline.plan is not plan or self._baseline.tenants != recent.tenants:
             self._baseline = Baseline.of(plan, recent.tenants)
-        signs = lasting_strain(recent, policy, {name: np.array(seen) for name, seen in self._earlier.items()})
+        # A capped flood still comes in bursts, so the first cap that ends the overload may not end the harm.
+        is_cure = any(proposal.origin is Origin.EPISODE for proposal in self._store.proposals.open(IN_FORCE))
+        earlier = {name: np.array(seen) for name, seen in self._earlier.items()}
+        signs = lasting_strain(recent, policy, earlier, is_cure)
         for name, seen in self._earlier.items():
-            seen.extend(recent.signals.get(name, ())[-1:])
+            if name == Signal.LOAD or not (signs or is_cure):  # a delay under strain must not come to seem usual
+                seen.extend(recent.signals.get(name, ())[-1:])
         return LiveView(recent, self._baseline, signs)
 
     def _follow_episode(self, view: LiveView, offenders: list[str], recovering: bool, now: datetime) -> None:
