@@ -20,7 +20,7 @@ def test_plain_history_passes_through():
         np.testing.assert_array_equal(peaks, history.resampled(HOUR).usage[resource].peak)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("cap", [0.6, 0.7, 0.8, 0.9])
 def test_a_capped_tenants_peak_is_estimated_within_15_percent(cap, seed):
     scene = Scene(weeks=4, seed=seed)

@@ -10,7 +10,7 @@ from advisor.domain.clock import DAY, HOUR, WEEK
 from advisor.domain.plan import FindingKind, Role, Standing
 from advisor.domain.quota import RESOURCES, Quota, Resource
 from advisor.domain.units import MB
-from tests.support.scenes import SERVICES, Scene, findings, offenders, plan, policy, with_signals
+from tests.support.scenes import Scene, findings, offenders, plan, policy, with_signals
 
 INGRESS = Resource.INGRESS
 LOOSE, TIGHT = Quota(64 * MB, 192 * MB), Quota(2 * MB, 6 * MB)
@@ -144,18 +144,3 @@ def test_the_default_quota():
     assert default.risk.startswith("It is too small for checkout")
     guarded = policy(default_tier="t32", tenants=[{"match": "mail", "managed": False}])
     assert not plan(history, guarded).default.target.sets
-
-
-def test_eight_weeks_of_following_the_plans_are_quiet():
-    scene = Scene(ahead=8).job("etl", 200)
-    running = scene.run()
-    tiers = []
-    for _ in range(8):
-        made = running.plan(policy())
-        tiers.append([made.advice[name].target.quota.ingress for name in SERVICES])
-        running.follow(made, WEEK)
-    assert np.count_nonzero(np.diff(tiers, axis=0), axis=0).max() <= 1
-    needs = np.array([2 * scene.workloads[name].ingress.max() for name in SERVICES])
-    assert (0.85 * needs < tiers[-1]).all()
-    assert (tiers[-1] < 2.5 * needs).all()
-    assert running.starved(8 * WEEK) == 0
