@@ -146,7 +146,9 @@ class LiveView:
                 yield Offender(self.recent.tenants[row], resource, float(sent[row]), float(sent[row] / total), cap)
 
 
-def lasting_strain(recent: History, policy: Policy, earlier: Mapping[str, Numbers], is_cure: bool) -> tuple[str, ...]:
+def lasting_strain(
+    recent: History, policy: Policy, earlier: Mapping[str, Numbers], is_cure: bool = False
+) -> tuple[str, ...]:
     """`earlier` has each signal's values in the intervals before, oldest first."""
     signals, load = dict(recent.signals), recent.signals.get(Signal.LOAD)
     if Signal.QUEUE_MS in signals and load is not None:

@@ -106,7 +106,7 @@ class Watcher:
         earlier = {name: np.array(seen) for name, seen in self._earlier.items()}
         signs = lasting_strain(recent, policy, earlier, is_cure)
         for name, seen in self._earlier.items():
-            if name == Signal.LOAD or not (signs or is_cure):  # a delay under strain must not come to seem usual
+            if name == Signal.LOAD or not is_cure:  # the delay that is being cured must not come to seem usual
                 seen.extend(recent.signals.get(name, ())[-1:])
         return LiveView(recent, self._baseline, signs)
 

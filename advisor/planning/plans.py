@@ -56,11 +56,8 @@ def earlier_peaks(subject: Subject, recent: "History") -> dict[Resource, "Floats
     """The same tenants' hourly peaks from before the recent history, if there are any."""
     from advisor.advice.outlook import LONGEST_HISTORY
 
-    until = floor_time(recent.start, HOUR)
     if not recent.tenants or recent.end - recent.start < RECENT:
         return {}
-    if subject.history(LONGEST_HISTORY, recent.tenants[:1], HOUR).start >= until:
-        return {}
-    longer = subject.history(LONGEST_HISTORY, recent.tenants, HOUR)
-    usage = longer.between(longer.start, until).usage
-    return {resource: usage[resource].peak.copy() for resource in RESOURCES if resource in usage}
+    start, end = (floor_time(moment, HOUR) for moment in (recent.end - LONGEST_HISTORY, recent.start))
+    usage = subject.hourly(start, end, recent.tenants).usage
+    return {resource: usage[resource].peak for resource in RESOURCES if resource in usage}

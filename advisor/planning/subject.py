@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Protocol
 
-from advisor.domain.clock import WEEK, floor_time
+from advisor.domain.clock import HOUR, WEEK, floor_time
 from advisor.domain.errors import AdvisorError, InputError
 from advisor.domain.history import STEP, History
 from advisor.domain.plan import Plan, Standing
@@ -28,6 +28,9 @@ class Subject(Protocol):
         self, length: timedelta = RECENT, tenants: Sequence[str] | None = None, step: timedelta | None = None
     ) -> History:
         """The newest history, up to `length` of it. With no step, as fine as it is kept."""
+
+    def hourly(self, start: datetime, end: datetime, tenants: Sequence[str]) -> History:
+        """As much of these whole hours as there is history for."""
 
     def standing(self, policy: "Policy") -> Standing: ...
 
@@ -52,6 +55,9 @@ class FileSubject:
             history = history.only(known_tenants(tenants, history.tenants))
         return history.resampled(step) if step else history
 
+    def hourly(self, start: datetime, end: datetime, tenants: Sequence[str]) -> History:
+        return self.whole.between(start, end).only(tenants).resampled(HOUR)
+
     def standing(self, policy: "Policy") -> Standing:
         return Standing()
 
@@ -74,6 +80,10 @@ class StoredSubject:
             tenants = known_tenants(tenants, self.store.history.tenants())
         start, end = extent
         return self.store.history.read(floor_time(max(start, end - length), step or STEP), end, step or STEP, tenants)
+
+    def hourly(self, start: datetime, end: datetime, tenants: Sequence[str]) -> History:
+        oldest, _ = self.store.history.extent() or (end, end)
+        return self.store.history.read(max(start, oldest), end, HOUR, tenants)
 
     def standing(self, policy: "Policy") -> Standing:
         from advisor.planning.standing import read_standing

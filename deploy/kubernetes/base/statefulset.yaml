@@ -45,7 +45,7 @@ spec:
             timeoutSeconds: 10
           resources:
             requests: {cpu: 100m, memory: 1Gi}
-            limits: {memory: 1536Mi}
+            limits: {memory: 2560Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

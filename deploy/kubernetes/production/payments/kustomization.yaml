@@ -11,7 +11,7 @@ patches:  # room for 10,000 tenants
     patch: |-
       - op: replace
         path: /spec/template/spec/containers/0/resources
-        value: {requests: {cpu: "1", memory: 4Gi}, limits: {memory: 5Gi}}
+        value: {requests: {cpu: "1", memory: 5Gi}, limits: {memory: 9Gi}}
       - op: replace
         path: /spec/volumeClaimTemplates/0/spec/resources/requests/storage
         value: 20Gi
