@@ -67,13 +67,15 @@ class Stopgaps:
                 summary = f"{tenant} is throttled at {limits} while the cluster has room."
                 self._file(target, Origin.THROTTLING, summary, "If this is a runaway, it gets more of the cluster.")
 
-    def review(self) -> None:
+    def review(self, episode_is_open: bool) -> None:
         """Withdraws what is no longer needed, and prolongs what auto mode started and is still needed."""
         stopgaps = [proposal for proposal in self._store.proposals.open() if proposal.origin in LASTS]
         throttled = self._view.throttled(throughout=False) if stopgaps else {}
         for proposal in stopgaps:
             is_cap, tenant = proposal.origin is Origin.EPISODE, proposal.tenant
-            if proposal.state is State.PENDING and is_cap and not self._view.is_episode:
+            if (
+                proposal.state is State.PENDING and is_cap and not episode_is_open
+            ):  # not at each lull, or it would come and go
                 self._ledger.move(proposal, State.SUPERSEDED, "The episode is over.")
             elif proposal.state is State.APPLIED and proposal.until:
                 needed = tenant in throttled or any(self._uses(proposal, r) for r in proposal.target.sets)

@@ -88,7 +88,7 @@ class Watcher:
                 self._follow_episode(view, [offender.tenant for offender in offenders], conditions.recovering, now)
                 if adjusts:
                     stopgaps = Stopgaps(store, policy, view, conditions)
-                    stopgaps.review()
+                    stopgaps.review(episode_is_open=store.facts.get(EPISODE_SINCE) is not None)
                     stopgaps.cap(offenders)
                     if not view.is_episode:
                         stopgaps.relieve()

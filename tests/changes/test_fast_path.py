@@ -56,6 +56,8 @@ def test_in_approve_mode_a_cap_is_proposed_and_withdrawn(tmp_path):
     assert bench.pending("etl").origin is Origin.EPISODE
     bench.send("etl", 30)
     bench.run(2 * MINUTE)
+    assert bench.last("etl").state is State.PENDING  # it may be only a lull
+    bench.run(10 * MINUTE)
     assert (bench.last("etl").state, bench.cluster.landed) == (State.SUPERSEDED, [])
 
 
