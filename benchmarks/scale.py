@@ -38,6 +38,20 @@ def fill(tenants, seed):
     return {"database, bytes a value": store.path.stat().st_size / values}
 
 
+def age(tenants, seed):
+    """Makes it what a daemon holds after months of Prometheus: 14 weeks, with request time as well."""
+    from advisor.domain.history import STEP, Usage
+    from advisor.domain.quota import Resource
+
+    store, _, fleet = opened(tenants, seed)
+    for ago in range(14 * 7, 0, -1):
+        day = fleet.read(NOON - ago * DAY, NOON - (ago - 1) * DAY, HOUR if ago > 35 else STEP)
+        sent = day.usage[Resource.INGRESS]
+        day.usage[Resource.REQUEST] = Usage(sent.mean / 1e6, sent.peak / 1e6, sent.throttled & False)
+        store.history.write(day)
+    return {}
+
+
 def plan(tenants, seed):
     start = time.perf_counter()
     from advisor.planning.refresh import refresh_plan
@@ -125,9 +139,9 @@ def commands(waiting):
     return figures | {"report, MB": Path("report.html").stat().st_size / 1e6}
 
 
-def measure(tenants, seed):
+def measure(tenants, seed, aged):
     figures = {}
-    for work in (fill, plan, cycles):
+    for work in (fill, age, plan, cycles) if aged else (fill, plan, cycles):
         figures |= apart(work, tenants, seed)
     return figures | commands(apart(waiting_proposals, tenants, seed))
 
@@ -136,15 +150,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tenants", type=int, nargs="+", default=[100, 1_000, 10_000])
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
-    parser.add_argument("--keep", type=Path, help="leave the databases in this folder")
+    parser.add_argument("--aged", action="store_true", help="with 14 weeks of history, and request time as well")
     options = parser.parse_args()
     columns = []
     with tempfile.TemporaryDirectory() as scratch:
-        root = (options.keep or Path(scratch)).absolute()
         for tenants in options.tenants:
-            (root / str(tenants)).mkdir(parents=True)
-            os.chdir(root / str(tenants))
-            columns.append(measure(tenants, options.seed))
+            os.chdir(tempfile.mkdtemp(dir=scratch))
+            columns.append(measure(tenants, options.seed, options.aged))
     print(f"{f'Tenants (seed {options.seed})':<30}", *(f"{tenants:>8,}" for tenants in options.tenants))
     for name in columns[0]:
         print(f"{name:<30}", *(f"{column[name]:8.2f}" for column in columns))
