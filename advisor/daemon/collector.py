@@ -21,14 +21,14 @@ RECENT_INTERVALS = 3
 
 _MANY_TENANTS = 500  # from here on, a day of history takes Prometheus many seconds
 _REREAD = 2 * STEP  # sources revise their newest minutes
-_CANARY_TAIL = 0.95
+_CANARY_TAIL = 0.99
 _COLLECTED_UNTIL = Fact("collected until", datetime)
 
 
 class Collector:
     def __init__(self, store: Store, source: Source) -> None:
         self.source = source
-        self.canary: deque[tuple[datetime, float]] = deque(maxlen=5000)  # when, and how many milliseconds
+        self.canary: deque[tuple[datetime, float]] = deque(maxlen=10_000)  # when, and how many milliseconds
         self._store = store
         self._chunk = HOUR
 

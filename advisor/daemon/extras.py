@@ -14,7 +14,7 @@ from advisor.store.facts import Fact
 
 _AUDITED = Fact("audited up to", int)
 _BATCH = 5000
-_PROBES = 20  # in each interval
+_PROBES = 100  # in each interval
 
 
 class Extras:
