@@ -76,7 +76,7 @@ def test_a_service_that_fills_the_cluster_catching_up_is_not_capped_without_a_pe
     bench.run(10 * MINUTE)
     assert "draining a backlog" in bench.pending("checkout").note
     bench.send("checkout", 10)
-    bench.run(3 * MINUTE)
+    bench.run(13 * MINUTE)  # an episode is over after ten calm intervals
     assert (bench.last("checkout").state, bench.cluster.landed) == (State.SUPERSEDED, [])
 
 
