@@ -16,6 +16,7 @@ class Cluster(Protocol):
     def write(self, quotas: Mapping[str, Quota]) -> dict[str, str]:
         """Makes each tenant's entry exactly this; None removes a key. Writing the same again is harmless.
 
+        Where the cluster can write keys apart, a quota's `untouched` keys are not sent.
         Returns why, for each tenant that was refused and left as it was. The others are written.
         """
 

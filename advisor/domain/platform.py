@@ -43,8 +43,21 @@ STRIMZI_KEYS = dict(zip(RESOURCES, ("producerByteRate", "consumerByteRate", "req
 
 
 @dataclass(frozen=True, slots=True)
+class BrokerSettings:
+    """The brokers' settings that decide what a quota does. The defaults are Kafka's."""
+
+    # A broker measures a rate over `quota.window.num` samples, of which the newest is still filling.
+    shortest_window: float = 10.0  # seconds: one sample less than that, on the broker where it is least
+    longest_window: float = 11.0  # seconds: all the samples, on the broker where it is most
+    quota_plugin: str | None = None  # `client.quota.callback.class`, if any broker sets it
+
+
+@dataclass(frozen=True, slots=True)
 class Health:
-    brokers: int = 1
+    brokers: int = 1  # missing ones included
     trouble: str | None = None  # such as "broker 2 is missing" or "14 partitions are catching up"
     largest_message: float = 0.0  # bytes
     capacity: Quota = NO_QUOTA  # where the platform states it, as Confluent does in CKUs
+    cluster_id: str | None = None
+    settings: BrokerSettings | None = None  # None: the brokers did not tell, or the platform has none
+    lacks_brokers: bool = False  # the trouble is a missing broker or a resize, and not only lagging replicas

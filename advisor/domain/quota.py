@@ -40,6 +40,8 @@ class Quota:
     request_percentage: float | None = None
     # On Confluent Cloud, the id of the quota object that this tenant shares with others. Undo returns it there.
     shared_in: str | None = field(default=None, compare=False)
+    # Only on the way to a cluster: the keys that this write does not change, which someone else may be editing.
+    untouched: tuple[Resource, ...] = field(default=(), compare=False)
 
     @classmethod
     def build(cls, amount: Callable[[Resource], float | None]) -> "Quota":
