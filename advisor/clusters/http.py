@@ -5,12 +5,14 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
 from urllib3.exceptions import ProtocolError
 from urllib3.util import Retry
 
+from advisor.clusters.redaction import Redactor, shown_address
 from advisor.domain.clock import SECOND
 from advisor.domain.errors import AdvisorError
 from advisor.domain.limits import MAX_REPLY_BYTES
@@ -22,6 +24,9 @@ Credentials = tuple[str, str] | Callable[[], str]
 TIMEOUT = 30 * SECOND
 RETRIES = 2
 BACKOFF = 0.25  # seconds; the first retry is at once
+
+_EXPLANATIONS = ("error", "errors", "warnings", "infos")  # the members of a reply that hold the server's own words
+_EXCERPTED_BYTES = 2**16  # more than any header, so that a secret is removed before it could be cut in two
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +46,9 @@ class JsonClient:
 
     Only the methods in `repeatable` are sent again after a timeout or a 5xx, since the first try may have been
     carried out. A 429 is the caller's to wait for. Redirects are not followed, so that headers reach no other host.
+
+    Servers echo requests, so credentials, headers' values and the address's path are removed from what they say.
+    The data of a successful reply is left as it is, since a header's value may well be a tenant's name too.
     """
 
     def __init__(
@@ -55,7 +63,11 @@ class JsonClient:
         repeatable: Collection[str] = ("GET",),
         timeout: timedelta = TIMEOUT,
     ) -> None:
-        self.url = url
+        self._url = url
+        self._shown = shown_address(url)
+        self._secrets = [unquote(urlsplit(url).path), *(headers or {}).values()]
+        self._secrets += credentials if isinstance(credentials, tuple) else ()
+        self._token = ""  # as last sent
         self._error = error
         self._credentials = credentials
         self._verify = verify
@@ -86,7 +98,7 @@ class JsonClient:
         try:
             with self._session.request(
                 method,
-                self.url + path,
+                self._url + path,
                 params=query,
                 json=body,
                 data=form,
@@ -98,11 +110,8 @@ class JsonClient:
             ) as response:
                 content = self._download(response)
         except (OSError, ValueError) as failure:
-            raise self._error(f"No answer from {self.url}: {self._describe(failure)}.") from None
-        if response.status_code >= 300:
-            content = self._without_secrets(content, response.request)
-        excerpt = " ".join(content[:300].decode(errors="replace").split())
-        return Reply(response.status_code, response.headers, _parse(content), excerpt)
+            raise self._error(f"No answer from {self._shown}: {self._describe(failure)}.") from None
+        return self._reply(response, content)
 
     def close(self) -> None:
         self._session.close()
@@ -113,6 +122,7 @@ class JsonClient:
             requests.auth.HTTPBasicAuth(user.encode(), password.encode())(request)
         elif self._credentials:
             request.headers["Authorization"] = f"Bearer {self._credentials()}"
+        self._token = str(request.headers["Authorization"]).partition(" ")[2]
         return request
 
     def _download(self, response: requests.Response) -> bytes:
@@ -120,16 +130,20 @@ class JsonClient:
         for chunk in response.iter_content(2**20):
             content += chunk
             if len(content) > MAX_REPLY_BYTES:
-                raise self._error(f"A reply from {self.url} is over the limit of {MAX_REPLY_BYTES // 10**6} MB.")
+                raise self._error(f"A reply from {self._shown} is over the limit of {MAX_REPLY_BYTES // 10**6} MB.")
         return bytes(content)
 
-    def _without_secrets(self, content: bytes, request: requests.PreparedRequest) -> bytes:
-        """Some gateways echo the request in their error page."""
-        secrets = [str(request.headers.get("Authorization", "")).rpartition(" ")[2]]
-        secrets += self._credentials[1:] if isinstance(self._credentials, tuple) else ()
-        for secret in filter(None, secrets):
-            content = content.replace(secret.encode(), b"[secret]")
-        return content
+    def _reply(self, response: requests.Response, content: bytes) -> Reply:
+        redactor, body = self._redactor(), _parse(content)
+        if response.status_code >= 300:
+            body = redactor.json(body)
+        elif isinstance(body, dict):
+            body |= {member: redactor.json(body[member]) for member in _EXPLANATIONS if member in body}
+        start = redactor.text(content[:_EXCERPTED_BYTES].decode(errors="replace"))
+        return Reply(response.status_code, response.headers, body, " ".join(start[:300].split()))
+
+    def _redactor(self) -> Redactor:
+        return Redactor([*self._secrets, self._token])
 
     def _describe(self, failure: BaseException) -> str:
         if isinstance(failure, ValueError):  # its text would quote the header
@@ -140,7 +154,7 @@ class JsonClient:
             return "the connection was closed early"
         if isinstance(failure, TimeoutError):
             return f"it timed out after {format_duration(self._timeout)}"
-        return str(getattr(failure, "strerror", None) or failure).rstrip(".")
+        return self._redactor().text(str(getattr(failure, "strerror", None) or failure)).rstrip(".")
 
 
 def _parse(content: bytes) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from advisor.domain.platform import APACHE_KAFKA, CONFLUENT_CLOUD, Platform
-from advisor.policy.values import Address, AnyCase, Contradiction, File, Rate, Secret, Section
+from advisor.policy.values import Address, AnyCase, Brokers, Contradiction, File, Rate, Secret, Section
 
 
 class CapacitySection(Section):
@@ -53,7 +53,7 @@ class ClusterSection(Section):
     """Names the cluster in messages, and ties the database to it."""
     kind: Annotated[Literal["kafka", "google-managed", "confluent-cloud"], AnyCase] | None = None
     """Leave it out to work from files alone."""
-    bootstrap: str | None = None
+    bootstrap: Brokers | None = None
     """Brokers as `host:port`, separated by commas."""
     client_properties: File | None = None
     """The file that `kafka-configs.sh --command-config` takes."""

@@ -1,4 +1,4 @@
-"""Reads a policy file, and reports each mistake with its line."""
+"""Reads a policy file, and reports each mistake with its line. A message never quotes what may be a secret."""
 
 import json
 from difflib import get_close_matches
@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from advisor.domain.errors import InputError
 from advisor.domain.limits import MAX_POLICY_BYTES, MAX_POLICY_DEPTH, MAX_POLICY_VALUES
 from advisor.policy.schema import Policy
-from advisor.policy.values import Contradiction, Section, tidy_key
+from advisor.policy.values import Contradiction, Section, name_secrets, tidy_key
 
 Place = tuple[str | int, ...]
 
@@ -54,10 +54,12 @@ def parse_policy(text: str | bytes, path: Path = Path("policy.yaml")) -> Policy:
         raise InputError(f"{path} is not text in UTF-8 or UTF-16; save it as UTF-8.") from None
     given = document.read(text.replace("\N{NO-BREAK SPACE}", " "))  # as pasted from a web page or a chat
     try:
-        return Policy.model_validate(given, context={"folder": path.absolute().parent})
+        policy = Policy.model_validate(given, context={"folder": path.absolute().parent})
     except ValidationError as error:
         mistakes = sorted(document.locate(detail) for detail in error.errors())
         raise InputError("\n".join(f"{path}, line {line}: {what}" for line, what in mistakes[:_MOST_ERRORS])) from None
+    name_secrets(policy)
+    return policy
 
 
 class _Document:
@@ -87,8 +89,8 @@ class _Document:
         place = (*detail["loc"], *(cause.path if isinstance(cause, Contradiction) else ()))
         known = (_tidy(place[:length]) for length in range(len(place), -1, -1))
         line = next(self._lines[prefix] for prefix in known if prefix in self._lines)
-        name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
-        return line, f"{name or 'policy'}: {cause or _explain(detail)}"
+        name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in _shown(place, detail))
+        return line, f"{name.lstrip('.') or 'policy'}: {cause or _explain(detail)}"
 
     def _refuse_deep_nesting(self, text: str) -> None:
         depth = 0
@@ -116,7 +118,8 @@ class _Document:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key.start_mark.line, "a key must be plain text")
             if key.value in own:
-                raise self._error(key.start_mark.line, f"{key.value} is given twice")
+                name = key.value if _resembles_a_key(key.value) else "this key"
+                raise self._error(key.start_mark.line, f"{name} is given twice")
             self._lines[_tidy((*place, key.value))] = key.start_mark.line + 1
             converted = self._convert(value, (*place, key.value))
             if key.value == "<<" and isinstance(converted, dict):
@@ -133,18 +136,32 @@ def _tidy(place: Place) -> Place:
     return tuple(tidy_key(part) if isinstance(part, str) else part for part in place)
 
 
+def _known_keys() -> set[str]:
+    return {field.alias or name for kind in Section.__subclasses__() for name, field in kind.model_fields.items()}
+
+
+def _resembles_a_key(text: str) -> bool:
+    return ":" not in text and bool(get_close_matches(text, _known_keys(), 1, cutoff=0.8))
+
+
+def _shown(place: Place, detail: ErrorDetails) -> Place:
+    """YAML reads a secret as a key in `{TOKEN}` and `{env:TOKEN}`, so a key that may be one is left out."""
+    if place[:2] == ("history", "headers"):
+        return place[:2]
+    if detail["type"] == "extra_forbidden" and not _resembles_a_key(str(place[-1])):
+        return place[:-1]
+    return place
+
+
 def _explain(detail: ErrorDetails) -> str:
     match detail["type"]:
         case "extra_forbidden":
-            keys = {
-                field.alias or name for kind in Section.__subclasses__() for name, field in kind.model_fields.items()
-            }
-            key = str(detail["loc"][-1])
+            keys, key = _known_keys(), str(detail["loc"][-1])
             if key in keys:
                 return "this key belongs in another section; check its indentation"
             if ":" in key:
                 return "unknown key; put a space after the colon"
-            if detail["input"] is None and not get_close_matches(key, keys, 1, cutoff=0.8):
+            if detail["input"] is None and not _resembles_a_key(key):
                 return "unknown key; if it is the rest of a value that holds a comma, quote the value"
             return "unknown key" + "".join(f"; did you mean {close}?" for close in get_close_matches(key, keys, 1))
         case "missing":

@@ -13,7 +13,7 @@ def _id_of(what: str, initials: str, where: str) -> AfterValidator:
 
     def check(given: str) -> str:
         if not re.fullmatch(f"[{initials}][A-Z0-9]+", given):
-            raise ValueError(f"{given!r} is not the id of {what}, such as {initials[0]}0123ABC; {where}")
+            raise ValueError(f"this is not the id of {what}, such as {initials[0]}0123ABC; {where}")
         return given
 
     return AfterValidator(check)

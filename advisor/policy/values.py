@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PrivateAttr,
     ValidationInfo,
     WithJsonSchema,
     model_validator,
@@ -27,6 +28,7 @@ from advisor.domain.window import DAYS, MINUTES_IN_DAY, Day
 T = TypeVar("T")
 
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_ADDRESS = re.compile(r"https?://([\w.-]+|\[[\da-fA-F]*:[\w:.%]+\])(:\d{1,5})?(/.*)?")
 
 
 class Contradiction(ValueError):
@@ -94,15 +96,24 @@ def _day(given: object) -> object:
 
 
 def _beside_policy(path: Path, info: ValidationInfo) -> Path:
+    if "\n" in str(path) or "-----BEGIN" in str(path):  # a message about the missing file would show a private key
+        raise ValueError("give the file's path, not its contents")
     folder: Path = (info.context or {}).get("folder", Path())
     return folder / os.path.expanduser(path)  # Path's own raises for an unknown user
 
 
+def _holds_no_secret(address: str) -> str:
+    if re.search("[@?#]", address):
+        raise ValueError(
+            "an address must not hold a password (@), a query (?) or a fragment (#); "
+            "secrets come from the environment or from files"
+        )
+    return address
+
+
 def _address(url: str) -> str:
-    if not re.match(r"https?://[^/\s]", url):
-        raise ValueError("an address starts with http:// or https://")
-    if re.match(r"https?://[^/]*@", url):
-        raise ValueError("an address must not hold a password; secrets come from the environment or from files")
+    if not _ADDRESS.fullmatch(_holds_no_secret(url)):
+        raise ValueError("an address starts with http:// or https://, followed by a host and any port and path")
     return url.rstrip("/")
 
 
@@ -121,16 +132,18 @@ Zone = Annotated[
 ]
 File = Annotated[Path, AfterValidator(_beside_policy)]  # relative to the policy's folder
 Address = Annotated[str, AfterValidator(_address)]
+Brokers = Annotated[str, AfterValidator(_holds_no_secret)]
 Several = Annotated[tuple[T, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
 class Secret(Section):
     """Where a secret is kept. The policy never holds the secret itself."""
 
-    env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$")
+    env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$", repr=False)
     """The environment variable that holds it."""
-    file: File | None = None
+    file: File | None = Field(None, repr=False)
     """The file that holds it."""
+    _key: str = PrivateAttr("the policy")  # messages show this, since `env` or `file` may be the secret, mistyped
 
     @model_validator(mode="before")
     @classmethod
@@ -150,9 +163,18 @@ class Secret(Section):
             try:
                 return self.file.read_text(encoding="utf-8-sig").strip()
             except OSError as error:
-                raise InputError(f"Cannot read the secret in {self.file}: {error.strerror}.") from None
+                raise InputError(f"Cannot read the file named by {self._key}: {error.strerror}.") from None
             except ValueError:
-                raise InputError(f"The secret in {self.file} is not text in UTF-8; save it as UTF-8.") from None
+                raise InputError(f"The file named by {self._key} is not text in UTF-8; save it as UTF-8.") from None
         if not (secret := os.environ.get(self.env or "", "").strip()):
-            raise InputError(f"The environment variable {self.env} is not set.")
+            raise InputError(f"The environment variable named by {self._key} is not set.")
         return secret
+
+
+def name_secrets(section: Section, prefix: str = "") -> None:
+    """Tells each secret its key in the policy."""
+    for name, value in section:
+        if isinstance(value, Secret):
+            value._key = prefix + name + ("" if name in section.model_fields_set else f" ({value.env} by default)")
+        elif isinstance(value, Section):
+            name_secrets(value, f"{prefix}{name}.")

@@ -46,5 +46,5 @@ def test_a_missing_role_is_told_from_a_wrong_key(cloud, monkeypatch):
 
 def test_the_write_key_is_needed_only_where_the_advisor_writes(cloud, monkeypatch):
     monkeypatch.delenv("CONFLUENT_WRITE_KEY")
-    assert "CONFLUENT_WRITE_KEY is not set" in check(cloud)["write key"].detail
+    assert "cluster.confluent.write_key.key is not set" in check(cloud)["write key"].detail
     assert "write key" not in check(cloud, mode="advise") | check(cloud, writer="git")

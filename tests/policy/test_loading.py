@@ -10,7 +10,6 @@ from advisor.domain.limits import MAX_POLICY_BYTES
 from advisor.domain.tenant import Entity
 from advisor.domain.units import format_rate, parse_duration, parse_rate
 from advisor.policy.loading import parse_policy
-from advisor.policy.values import Secret
 
 POLICY = "cluster: {name: prod}\ntiers:\n  bronze: {ingress: 2 MB/s, egress: 48 Mbit/s}\n"
 
@@ -37,8 +36,18 @@ def test_a_key_with_nothing_after_it_is_absent():
 
 def test_a_secret_file_that_is_not_text_is_named(tmp_path):
     (tmp_path / "token").write_bytes("hunter2".encode("utf-16"))
-    with pytest.raises(InputError, match="token is not text in UTF-8"):
-        Secret(file=tmp_path / "token").read()
+    policy = parse_policy(POLICY + "slack: {webhook: {file: token}}", tmp_path / "policy.yaml")
+    with pytest.raises(InputError, match=r"slack\.webhook is not text in UTF-8"):
+        policy.slack.webhook.read()
+
+
+def test_a_variable_is_shown_only_if_it_is_our_default():
+    slack = parse_policy(POLICY + "slack: {channel: C1, app_token: {env: hunter2}}").slack
+    with pytest.raises(InputError, match=r"slack\.bot_token \(SLACK_BOT_TOKEN by default\) is not set"):
+        slack.bot_token.read()
+    with pytest.raises(InputError, match=r"named by slack\.app_token is not set"):
+        slack.app_token.read()
+    assert "hunter2" not in repr(slack)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +56,7 @@ def test_a_secret_file_that_is_not_text_is_named(tmp_path):
         ("  gold: {ingress: 5, egress: 6 MB/s}", "needs a unit"),
         ("  gold: {ingress: 5 mb/s, egress: 6 MB/s}", "bytes or bits"),
         ("default_tier: gold", "there is no tier 'gold'"),
-        ("timezon: UTC", "did you mean timezone?"),
+        ("timezon: UTC", "timezon: unknown key; did you mean timezone?"),
         ("tenants: [{match: a, mode: auto}]", "mode is advise"),
         ("tiers: {}", "given twice"),
         ("events: " + "[" * 30 + "]" * 30, "nested more than"),
@@ -75,9 +84,37 @@ def test_an_alias_that_never_ends_and_a_huge_file_are_refused():
     assert "larger than" in refusal("#" * (MAX_POLICY_BYTES + 1))
 
 
-def test_a_secret_is_not_echoed():
-    said = refusal(POLICY + "slack: {channel: C1, bot_token: xoxb-hunter2, api_url: 'https://a:hunter2@127.0.0.1'}")
-    assert "does not belong" in said
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("slack: {channel: C1, bot_token: xoxb-hunter2}", "slack.bot_token: a secret does not belong"),
+        ("slack: {channel: xoxb-hunter2}", "slack.channel: this is not the id"),
+        ("slack: {channel: C1, api_url: 'https://a:hunter2@127.0.0.1'}", "slack.api_url: an address must not"),
+        ("slack: {channel: C1, api_url: 'https://a:1/hunter2@127.0.0.1'}", "slack.api_url: an address must not"),
+        ("history: {url: 'http://127.0.0.1?token=hunter2'}", "history.url: an address must not"),
+        ("history: {url: 'http://127.0.0.1/#hunter2'}", "history.url: an address must not"),
+        ("history: {url: 'http://127.0.0.1&token=hunter2'}", "history.url: an address starts"),
+        ("history: {url: 'http://admin:hunter2'}", "history.url: an address starts"),
+        ("history: {url: 'http://[hunter2]'}", "history.url: an address starts"),
+        ("cluster: {name: a, kind: kafka, bootstrap: 'a:hunter2@127.0.0.1:1'}", "cluster.bootstrap: an address"),
+        ("history: {tls: {key: '-----BEGIN PRIVATE KEY----- hunter2'}}", "history.tls.key: give the file's path"),
+        ("slack: {webhook: {env: xoxb-hunter2}}", "slack.webhook.env: should match"),
+        ("slack: {webhook: {env:hunter2}}", "slack.webhook: unknown key; put a space"),
+        ("slack: {webhook: {hunter2}}", "slack.webhook: unknown key"),
+        ("slack: {webhook: {env: a,hunter2}}", "slack.webhook: unknown key"),
+        ("slack: {webhook: {hunter2, hunter2}}", "this key is given twice"),
+        ("slack: {bot_token:hunter2}", "slack: unknown key"),
+        ("history: {headers: {X-Key:hunter2}}", "history.headers: "),
+        ("history: {headers: {X-Key: a,hunter2}}", "history.headers: "),
+        ("slack: {webhook: {env: *hunter2}}", "not YAML"),
+        ("slack: {webhook: {env: @hunter2}}", "not YAML"),
+        ("slack: {webhook: {env: !hunter2!a b}}", "not YAML"),
+        ('slack: {webhook: {env: "\\hunter2"}}', "not YAML"),
+    ],
+)
+def test_a_secret_is_not_echoed(line, message):
+    said = refusal(line)
+    assert message in said
     assert "hunter2" not in said
 
 

@@ -28,7 +28,7 @@ def test_the_manifest_grants_all_that_is_needed(desk, slack):
         ({"approvers": []}, "slack approvers", "warning: There are none"),
         ({"approvers": [ANN], "two_approvers": "cuts"}, "slack approvers", "some changes need two"),
         ({"bot_token": {"env": "SLACK_APP_TOKEN"}}, "slack bot", "starts with xoxb-"),
-        ({"app_token": {"env": "SLACK_UNSET"}}, "slack socket", "SLACK_UNSET is not set"),
+        ({"app_token": {"env": "SLACK_UNSET"}}, "slack socket", "slack.app_token is not set"),
         ({"webhook": {"env": "SLACK_BOT_TOKEN"}}, "slack webhook", "not an address"),
     ],
 )

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 from advisor.clusters.http import JsonClient, Reply
+from advisor.clusters.redaction import shown_address
 from advisor.domain.clock import SECOND, Clock
 from advisor.domain.errors import AdvisorError, InputError
 from advisor.policy.cluster import ConfluentSection
@@ -23,7 +24,8 @@ class ConfluentApi:
     def __init__(
         self, url: str, section: ConfluentSection, key: KeyName, clock: Clock, error: type[AdvisorError]
     ) -> None:
-        self._url = url
+        self._address = url
+        self._url = shown_address(url)  # for messages
         self._section = section
         self._key = key
         self._clock = clock
@@ -92,7 +94,7 @@ class ConfluentApi:
                 raise self._error(f"Cannot use {self._key}. {error}") from None
             # The read key's only POST is a query. A write is never repeated blindly.
             repeatable = ("GET", "POST") if self._key == "read_key" else ("GET",)
-            self._client = JsonClient(self._url, self._error, credentials=credentials, repeatable=repeatable)
+            self._client = JsonClient(self._address, self._error, credentials=credentials, repeatable=repeatable)
         return self._client
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from advisor.clusters.http import Credentials, JsonClient, Reply
+from advisor.clusters.redaction import shown_address
 from advisor.domain.clock import HOUR, SECOND
 from advisor.domain.errors import SourceError
 from advisor.domain.history import Flags, Floats
@@ -68,7 +69,7 @@ def is_cloud_monitoring(section: HistorySection) -> bool:
 
 class Api:
     def __init__(self, section: HistorySection, credentials: Credentials | None = None) -> None:
-        self.url = str(section.url)
+        self.url = shown_address(str(section.url))  # for messages
         self._options = {} if is_cloud_monitoring(section) else _THANOS
         if section.bearer_token:
             credentials = section.bearer_token.read
@@ -77,7 +78,7 @@ class Api:
         tls = section.tls
         certificate = str(tls.certificate) if tls.certificate else None
         self._client = JsonClient(
-            self.url,
+            str(section.url),
             SourceError,
             credentials=credentials,
             headers=section.headers,
