@@ -8,6 +8,7 @@ from typer import Typer
 
 from advisor.domain.errors import AdvisorError
 from advisor.domain.tenant import printable
+from advisor.store.failures import explain
 
 COMMANDS = (
     "demo.demo init.init check.check usage.usage forecast.forecast plan.plan explain.explain replay.replay "
@@ -37,6 +38,6 @@ def main() -> None:
         print(*map(printable, str(error).split("\n")), sep="\n", file=sys.stderr)
         sys.exit(error.exit_code)
     except sqlite3.DatabaseError as error:  # a full disk, say; the transaction was rolled back
-        sys.exit(f"The database failed: {error}.")
+        sys.exit(printable(str(explain(error))))
     except MemoryError:
         sys.exit("There is too little memory for this. Allow more, or work on less history at once.")

@@ -1,11 +1,11 @@
 """A failed step is reported and tried again next cycle; it never stops the others."""
 
 import logging
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from advisor.domain.errors import AdvisorError
+from advisor.store.failures import explain, is_external
 
 log = logging.getLogger("advisor")
 
@@ -29,9 +29,10 @@ class Troubles:
             yield
         except AdvisorError as error:
             self.set(step, str(error))
-        except sqlite3.OperationalError as error:
-            self.set(step, f"The database failed: {error}.")
         except Exception as error:
+            if is_external(error):
+                self.set(step, str(explain(error)))
+                return
             if step not in self._by_step:
                 log.exception("Unexpected error in %s", step)
             self.set(step, f"Unexpected {type(error).__name__}; the log has the details.")

@@ -19,3 +19,17 @@ class SourceError(AdvisorError):
 
 class ClusterError(AdvisorError):
     """The cluster did not answer. If this ends a write, the write may or may not have happened."""
+
+
+class DamagedDatabase(AdvisorError):
+    """Something stored cannot be read back."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return (
+            f"The database is damaged: {self.cause}. "
+            "Stop the daemon, and go back to a backup with `quota-advisor restore FILE`."
+        )

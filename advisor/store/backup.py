@@ -8,8 +8,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from advisor.domain.errors import AdvisorError, InputError
+from advisor.domain.errors import AdvisorError, DamagedDatabase, InputError
 from advisor.store.database import Store, readable_format
+from advisor.store.failures import DISK_FULL, explain, is_disk_full
+from advisor.store.integrity import verify
+from advisor.store.version import FORMAT_VERSION
 
 _PARTS = ("", "-wal", "-shm", "-journal")  # SQLite finds the others by the first one's name
 
@@ -33,7 +36,7 @@ def swap_in(backup: Path, database: Path, kept: Path, prepare: Callable[[Store],
     database = database.resolve()
     if backup.resolve() == database:
         raise InputError(f"{backup} is the database itself. Name a file that `backup` wrote.")
-    with _checked_copy(backup, beside=database, journal="WAL") as copy:
+    with _blaming(backup), _checked_copy(backup, beside=database, journal="WAL") as copy:
         with closing(Store.open(copy)) as store:
             prepare(store)
         if database.exists():
@@ -47,33 +50,51 @@ def swap_in(backup: Path, database: Path, kept: Path, prepare: Callable[[Store],
 
 
 @contextmanager
+def _blaming(backup: Path) -> Iterator[None]:
+    try:
+        yield
+    except DamagedDatabase as error:
+        raise InputError(
+            f"{backup} is damaged, or is no database: {error.cause}. Nothing was changed. Try another backup."
+        ) from None
+
+
+@contextmanager
 def _checked_copy(source: Path, beside: Path, journal: str) -> Iterator[Path]:
     if not source.is_file():
         raise InputError(f"There is no database at {source}.")
     try:
         with TemporaryDirectory(prefix=".partial-", dir=beside.parent) as folder:
             copy = Path(folder, "copy.db")
-            _copy(source, copy, journal)
+            version = _copy(source, copy, journal)
+            _verify(copy, version)
             copy.chmod(source.stat().st_mode & 0o777 | 0o600)
             yield copy
     except OSError as error:
         raise AdvisorError(f"Cannot write {beside}: {error.strerror}.") from None
 
 
-def _copy(source: Path, copy: Path, journal: str) -> None:
+def _copy(source: Path, copy: Path, journal: str) -> int:
+    """Returns the version of its format."""
     try:
         with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(copy)) as writer:
-            if not readable_format(reader, source):
+            if not (version := readable_format(reader, source)):
                 raise InputError(f"{source} is empty.")
             reader.backup(writer)  # in one step, since a copy in several starts again after each write
             writer.execute(f"PRAGMA journal_mode = {journal}")
-            (verdict,) = writer.execute("PRAGMA integrity_check(1)").fetchone()
-    except sqlite3.OperationalError as error:
-        raise AdvisorError(f"Cannot copy {source}: {error}. Nothing was changed.") from None
     except sqlite3.DatabaseError as error:
-        verdict = str(error)
-    if verdict != "ok":
-        raise InputError(f"{source} is damaged, or is no database: {verdict.splitlines()[-1]}. Nothing was changed.")
+        if isinstance(failure := explain(error), DamagedDatabase):
+            raise failure from None
+        cause = f" {DISK_FULL}" if is_disk_full(source) else ""
+        raise AdvisorError(f"Cannot copy {source}: {error}. Nothing was changed.{cause}") from None
+    return version
+
+
+def _verify(copy: Path, version: int) -> None:
+    if version < FORMAT_VERSION:  # only the present format can be read, and opening would upgrade the copy itself
+        copy = Path(shutil.copyfile(copy, copy.with_name("upgraded.db")))
+    with closing(Store.open(copy)) as store:
+        verify(store)
 
 
 def _refuse_if_open(database: Path) -> None:
@@ -81,8 +102,11 @@ def _refuse_if_open(database: Path) -> None:
     try:
         with closing(sqlite3.connect(database, timeout=1)) as connection:
             connection.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
-    except sqlite3.DatabaseError as error:  # damage is no obstacle: it is the usual reason to restore
-        if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+    except (
+        sqlite3.DatabaseError,
+        UnicodeDecodeError,
+    ) as error:  # damage is no obstacle: it is the usual reason to restore
+        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
             raise AdvisorError(f"Another program has {database} open. Let it finish, then restore.") from None
 
 

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from advisor.domain.errors import DamagedDatabase
+
 T = TypeVar("T")
 
 
@@ -18,5 +20,9 @@ def encode(value: object) -> bytes:
 
 
 def decode(kind: type[T], body: bytes) -> T:
-    value: T = _adapter(kind).validate_json(body)  # type: ignore[arg-type]
+    adapter = _adapter(kind)  # type: ignore[arg-type]
+    try:
+        value: T = adapter.validate_json(body)
+    except (ValueError, TypeError):
+        raise DamagedDatabase(f"a stored {kind.__name__.lstrip('_').lower()} cannot be read") from None
     return value

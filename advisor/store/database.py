@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from advisor.domain.errors import AdvisorError, InputError
+from advisor.domain.errors import AdvisorError, DamagedDatabase, InputError
 from advisor.store.facts import CLUSTER_NAME, Facts
+from advisor.store.failures import DISK_FULL, explain, is_disk_full
 from advisor.store.journal import Journal
 from advisor.store.plans import Plans
 from advisor.store.proposals import Proposals
@@ -44,7 +45,10 @@ class Store:
                 connection.close()
                 raise
         except sqlite3.Error as error:
-            raise AdvisorError(f"Cannot open the database {path}: {error}.") from None
+            if isinstance(explain(error), DamagedDatabase):
+                raise DamagedDatabase(f"{path}: {error}") from None
+            cause = f" {DISK_FULL}" if is_disk_full(path) else ""  # even a reader must make a file beside it
+            raise AdvisorError(f"Cannot open the database {path}: {error}.{cause}") from None
         return store
 
     @cached_property
@@ -97,9 +101,12 @@ class Store:
 
 def readable_format(connection: sqlite3.Connection, path: Path) -> int:
     """The format's version, which is 0 for an empty file. Raises if this release must not touch it."""
-    application, version, tables = connection.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
+    try:
+        application, version, tables = connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+    except UnicodeDecodeError:  # SQLite's own message quotes the damaged bytes
+        raise DamagedDatabase("its schema cannot be read") from None
     if tables and application != APPLICATION_ID:
         raise InputError(f"{path} is some other program's database. It was left as it is.")
     if version > FORMAT_VERSION:

@@ -1,6 +1,7 @@
 """The daemon's own history: five weeks in five-minute steps, then hourly up to fourteen weeks."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -8,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from advisor.domain.clock import EPOCH, HOUR, SECOND, WEEK, floor_time
+from advisor.domain.errors import DamagedDatabase
 from advisor.domain.history import STEP, Gauge, History, Metric, Usage
 from advisor.domain.quota import Resource
 from advisor.store.facts import HISTORY_END, HISTORY_START
 from advisor.store.series import Register
-from advisor.store.tiles import TILE_SERIES, TILE_STEPS, Canvas, pack, unpack
+from advisor.store.tiles import TILE_SERIES, TILE_STEPS, Blobs, Canvas, impossible, pack, unpack
 
 if TYPE_CHECKING:
     from advisor.store.database import Store
@@ -22,6 +24,7 @@ KEEP_HOURLY = 14 * WEEK
 
 _SIGNALS = "signals"  # stored like one more metric, whose series are the signals
 _METRICS: dict[str, Metric] = {metric.value: metric for metric in (*Resource, *Gauge)}
+_TRAFFIC = frozenset(resource.value for resource in Resource)
 _BLOBS = "members, throttled, share, mean, peak"
 
 
@@ -123,6 +126,14 @@ class StoredHistory:
             self._register.forget_silent(newest, cutoff)
             self._store.facts.set(HISTORY_START, max(oldest, cutoff))
 
+    def verify(self) -> None:
+        """Raises DamagedDatabase unless every tile can be read."""
+        last_id = self._register.last_id()
+        if max([0, *self._register.ids().values(), *self._register.ids(is_signal=True).values()]) > last_id:
+            raise DamagedDatabase("the count of series is wrong")
+        for block, metric, *blobs in self._connection.execute(f"SELECT block, metric, {_BLOBS} FROM tiles"):
+            _read_tile(block, metric, tuple(blobs), last_id)
+
     def _extend(self, start: datetime, end: datetime) -> None:
         oldest, newest = self.extent() or (end, start)
         if start < oldest:
@@ -141,6 +152,9 @@ class StoredHistory:
                 self._merge_tile(key, ids[rows] % TILE_SERIES, max(-offset, 0), piece)
 
     def _merge_tile(self, key: tuple[int, int, int, str], places: NDArray[np.intp], first: int, piece: Usage) -> None:
+        is_traffic = key[-1] in _TRAFFIC
+        if is_traffic and (wrong := impossible(piece)).any():  # it is stored as unknown, or it would pass for damage
+            piece = replace(piece, mean=np.where(wrong, np.nan, piece.mean), peak=np.where(wrong, np.nan, piece.peak))
         has_data = ~np.isnan(piece.mean).all(axis=1)
         if not has_data.any():
             return
@@ -149,7 +163,7 @@ class StoredHistory:
         query = f"SELECT {_BLOBS} FROM tiles WHERE (step, slot, block, metric) = (?, ?, ?, ?)"
         stored = self._connection.execute(query, key).fetchone()
         if stored or piece.mean.shape[1] < TILE_STEPS:
-            layers = [(*unpack(stored), 0)] if stored else []
+            layers = [(*unpack(stored, is_traffic), 0)] if stored else []
             layers.append((places, piece, first))
             places = np.unique(np.concatenate([members for members, _, _ in layers]))
             canvas = Canvas(len(places), TILE_STEPS)
@@ -185,9 +199,18 @@ class StoredHistory:
         for seconds, *slots in self._slots(frame.start, frame.end):
             step = seconds * SECOND
             for slot, block, metric, *blobs in self._connection.execute(query, (seconds, *slots, blocks)):
-                places, usage = unpack(tuple(blobs))
-                tile_rows = rows[block * TILE_SERIES + places]
+                ids, usage = _read_tile(block, metric, tuple(blobs), last_id=len(rows) - 1)
+                tile_rows = rows[ids]
                 if (wanted := tile_rows >= 0).any():
                     usage = usage if wanted.all() else usage.cut(wanted, slice(None))
                     start = EPOCH + slot * TILE_STEPS * step
                     yield metric, tile_rows[wanted], History(start, step, TILE_STEPS, (), {Resource.INGRESS: usage})
+
+
+def _read_tile(block: int, metric: str, blobs: Blobs, last_id: int) -> tuple[NDArray[np.intp], Usage]:
+    """The ids of its series, and their usage."""
+    places, usage = unpack(blobs, metric in _TRAFFIC)
+    ids = block * TILE_SERIES + places
+    if (metric != _SIGNALS and metric not in _METRICS) or ((ids < 1) | (ids > last_id)).any():
+        raise DamagedDatabase("a tile of history names an unknown series or metric")
+    return ids, usage

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from advisor.domain.clock import EPOCH
+from advisor.domain.clock import DAY, EPOCH
 from advisor.domain.plan import Advice, Plan
 from advisor.store.codec import decode, encode
 from advisor.store.facts import Fact, Facts
@@ -52,3 +52,6 @@ class Plans:
 
 def _outline(day: datetime) -> Fact[Plan]:
     return Fact(f"plan of day {(day - EPOCH).days % _DAYS_OUTLINED}", Plan)
+
+
+FACTS = (_PLAN, _MADE_AT, *(_outline(EPOCH + day * DAY) for day in range(_DAYS_OUTLINED)))

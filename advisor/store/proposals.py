@@ -74,4 +74,4 @@ class Proposals:
 
     def counts(self) -> dict[State, int]:
         rows = self._connection.execute("SELECT state, count(*) FROM proposals GROUP BY state")
-        return {State(state): number for state, number in rows}
+        return {decode(State, encode(state)): number for state, number in rows}

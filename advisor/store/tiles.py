@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from advisor.domain.history import Usage
+from advisor.domain.errors import DamagedDatabase
+from advisor.domain.history import Flags, Floats, Usage
 
 TILE_SERIES = 256
 TILE_STEPS = 72
@@ -29,7 +30,27 @@ def pack(members: NDArray[np.intp], usage: Usage) -> Blobs:
     )
 
 
-def unpack(blobs: Blobs) -> tuple[NDArray[np.intp], Usage]:
+def unpack(blobs: Blobs, is_traffic: bool) -> tuple[NDArray[np.intp], Usage]:
+    """Tiles have no checksum, but overwritten bytes soon give a number that traffic cannot have."""
+    try:
+        members, usage = _arrays(blobs)
+    except (ValueError, TypeError):
+        raise DamagedDatabase("a tile of history has the wrong size") from None
+    if len(set(blobs[0])) < len(members) or (is_traffic and impossible(usage).any()):
+        raise DamagedDatabase("a tile of history holds impossible values")
+    return members, usage
+
+
+def impossible(usage: Usage) -> Flags:
+    """Where traffic is negative or infinite."""
+
+    def outside(values: Floats) -> Flags:
+        return (values < 0) | np.isinf(values)
+
+    return outside(usage.mean) if usage.peak is usage.mean else outside(usage.mean) | outside(usage.peak)
+
+
+def _arrays(blobs: Blobs) -> tuple[NDArray[np.intp], Usage]:
     members, throttled, share, mean, peak = blobs
     shape = (len(members), TILE_STEPS)
     means = np.frombuffer(mean, "<f4").reshape(shape)

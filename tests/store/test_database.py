@@ -2,7 +2,7 @@ import sqlite3
 
 import pytest
 
-from advisor.domain.errors import AdvisorError, InputError
+from advisor.domain.errors import AdvisorError, DamagedDatabase, InputError
 from advisor.store.database import Store
 from advisor.store.facts import CLUSTER_NAME
 from advisor.store.version import FORMAT_VERSION
@@ -37,7 +37,7 @@ def test_another_program_s_database_is_refused_untouched(tmp_path):
 
 def test_a_file_that_is_no_database_is_named(tmp_path):
     (tmp_path / "policy.yaml").write_text("cluster: {name: a}\n" * 100)
-    with pytest.raises(AdvisorError, match=r"policy\.yaml: file is not a database"):
+    with pytest.raises(DamagedDatabase, match=r"policy\.yaml: file is not a database"):
         Store.open(tmp_path / "policy.yaml")
 
 
