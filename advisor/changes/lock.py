@@ -1,9 +1,11 @@
 """The single-writer lock. The operating system frees it however its holder dies."""
 
 import fcntl
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +19,12 @@ def daemon_is_running(database: Path) -> bool:
         return not _take(file, fcntl.LOCK_SH)
 
 
+def daemon_started_at(database: Path) -> datetime:
+    """Meaningful only while one is running."""
+    with _open(database, "daemon") as file:
+        return datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC)
+
+
 @contextmanager
 def daemon_lock(database: Path) -> Iterator[None]:
     """Refuses a second daemon, and waits for a command that is still writing."""
@@ -25,6 +33,7 @@ def daemon_lock(database: Path) -> Iterator[None]:
         tries = iter(range(round(1 / _POLL_SECONDS)))
         if not _wait_for(presence, give_up=lambda: next(tries, None) is None):
             raise AdvisorError(f"Another daemon is already running on {database}. There can be only one.")
+        os.utime(presence.fileno())  # for `daemon_started_at`; it needs no room on the disk
         fcntl.flock(writer, fcntl.LOCK_EX)
         yield
 

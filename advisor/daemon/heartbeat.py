@@ -23,7 +23,7 @@ def beat(store: Store, policy: Policy, readings: Readings | None, troubles: Trou
     failures = tuple(f"{step.capitalize()}: {trouble}" for step, trouble in troubles.current().items())
     heartbeat = Heartbeat(now, _sentence(store, policy, readings, now), policy.mode, policy.cluster.writer, failures)
     (log.warning if failures else log.info)("%s", " ".join((heartbeat.sentence, *failures)))
-    with troubles.caught("database"):
+    with troubles.caught("heartbeat"):  # a step of its own, or another thread's success would clear it unseen
         store.facts.set(HEARTBEAT, heartbeat)
     return heartbeat
 

@@ -1,13 +1,18 @@
-"""How things stand, from the store alone."""
+"""How things stand, from the store and its disk."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
+from advisor.changes.lock import daemon_started_at
+from advisor.domain.clock import MINUTE
 from advisor.domain.journal import Heartbeat, Pause
 from advisor.domain.proposal import State
 from advisor.domain.units import count, format_duration
 from advisor.store.database import Store
 from advisor.store.facts import CLUSTER_NAME, HEARTBEAT, HISTORY_END, PAUSE, RECOVERING_UNTIL
+from advisor.store.failures import DISK_FULL, is_disk_full
+
+STALLED_AFTER = 15 * MINUTE  # three times the longest interval that a policy may give
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Status:
     recovering_until: datetime | None
     proposals: dict[State, int]
     writes_in_doubt: int
+    troubles: tuple[str, ...]  # the last cycle's, and those that kept the daemon from recording one
 
 
 def read_status(store: Store, daemon_running: bool, now: datetime) -> Status:
@@ -35,7 +41,22 @@ def read_status(store: Store, daemon_running: bool, now: datetime) -> Status:
         recovering if recovering and recovering > now else None,
         store.proposals.counts(),
         len(store.quotas.writes_in_doubt()),
+        read_troubles(store, daemon_running, now),
     )
+
+
+def read_troubles(store: Store, daemon_running: bool, now: datetime) -> tuple[str, ...]:
+    """A daemon that cannot write to the store cannot say so there, so the disk and its silence are judged too."""
+    cycle = store.facts.get(HEARTBEAT)
+    troubles = [DISK_FULL] if is_disk_full(store.path) else []
+    if daemon_running:
+        started = daemon_started_at(store.path)
+        if (silence := now - (max(started, cycle.at) if cycle else started)) > STALLED_AFTER:
+            troubles.append(
+                f"The daemon has recorded no cycle for {format_duration(silence)}. "
+                "It is stuck, or cannot write to the database; its log says which."
+            )
+    return (*troubles, *(cycle.troubles if cycle else ()))
 
 
 def describe_status(status: Status, now: datetime) -> list[str]:
@@ -53,7 +74,7 @@ def describe_status(status: Status, now: datetime) -> list[str]:
         ("Daemon", "running" if status.daemon_running else "not running"),
         ("Paused", paused and f"by {paused.by}, {ago(paused.at)}. {paused.why}"),
         ("Last cycle", f"{ago(cycle.at)}: {cycle.sentence}" if cycle else ago(None)),
-        *(("Trouble", trouble) for trouble in (cycle.troubles if cycle else ())),
+        *(("Trouble", trouble) for trouble in status.troubles),
         ("Recovery", status.recovering_until and f"quotas are only raised until {ago(status.recovering_until)}"),
         ("Newest data", ago(status.history_until)),
         ("Last plan", ago(status.planned_at)),

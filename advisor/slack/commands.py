@@ -18,6 +18,7 @@ from advisor.planning.subject import StoredSubject, known_tenants
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import Mode
 from advisor.reports.explain import explain_lines
+from advisor.reports.status import read_troubles
 from advisor.slack.caller import Caller
 from advisor.slack.cards import shown_name, title
 from advisor.slack.contents import card_of
@@ -98,7 +99,7 @@ def _status(caller: Caller) -> None:
         lines.append(f":double_vertical_bar: Paused by {who(pause.by)}, {when(pause.at)}. {prose(pause.why, 200)}")
     if heartbeat := store.facts.get(HEARTBEAT):
         lines.append(f"Last cycle, {when(heartbeat.at)}: {prose(heartbeat.sentence)}")
-        lines += [f":warning: {prose(trouble, 300)}" for trouble in heartbeat.troubles]
+    lines += [f":warning: {prose(trouble, 300)}" for trouble in read_troubles(store, True, caller.clock.now())]
     counts = store.proposals.counts()
     in_force = count(sum(counts.get(state, 0) for state in IN_FORCE), "change")
     lines.append(f"{in_force} in force, and {count(counts.get(State.PENDING, 0), 'proposal')} waiting.")
