@@ -7,7 +7,7 @@ from math import ceil, floor, log10
 
 import numpy as np
 
-from advisor.advice.profiles import Profile, Survey, has_our_cap, is_mostly_job
+from advisor.advice.profiles import Profile, Survey, has_our_cap, is_mostly_job, safe_quota
 from advisor.advice.wording import noun
 from advisor.domain.clock import WEEK
 from advisor.domain.quota import LEAST_RATE, Quota, Resource
@@ -39,6 +39,7 @@ class Cap:
     room: Numbers  # what the job could have in each, beyond its usual level
     reasons: tuple[str, ...]
     is_at_max_tier: bool
+    is_at_floor: bool  # at some hour less is free than its producers need
 
 
 def plan_caps(found: Survey, profile: Profile, growth: float) -> dict[int, Cap]:
@@ -217,6 +218,8 @@ def _cap(found: Survey, profile: Profile, row: int, base: float, rates: Numbers,
     least = _LEAST_REQUEST_TIME if resource is Resource.REQUEST else LEAST_RATE
     least = max(least, ladder[rule.min_tier][resource] or 0 if rule.min_tier else 0)
     most = max(least, ladder[rule.max_tier].limit(resource) if rule.max_tier else np.inf)
+    safe = min(safe_quota(found, row, is_capped=True).ingress or 0, most) if resource is Resource.INGRESS else 0
+    least, least_by_rule = max(least, safe), least
     levels, level_of = np.unique(np.append(rates, base), return_inverse=True)
     rounded = np.array([readable(usual + level) for level in levels])
     bounded = np.clip(rounded, least, most)[level_of]
@@ -227,7 +230,9 @@ def _cap(found: Survey, profile: Profile, row: int, base: float, rates: Numbers,
         reasons.append(f"Its share comes on top of {resource.show(usual)} for what it does the rest of the time.")
     if skew > 1:
         reasons.append(f"Its busiest broker carries {skew:.1f} times an even part, so its share is that much smaller.")
-    if rule.min_tier and rounded.min() < least:
+    if is_at_floor := bool(safe > least_by_rule and rounded.min() < safe):
+        reasons.append(f"Under {resource.show(safe)} its producers could lose messages, so it never gets less.")
+    elif rule.min_tier and rounded.min() < least:
         reasons.append(f"min_tier {rule.min_tier} lifts it to {resource.show(least)}, which may not fit at every hour.")
     if is_at_max_tier := bool(most < np.inf and rounded.max() >= readable(most)):
         reasons.append(f"max_tier {rule.max_tier} holds it to {resource.show(most)}.")
@@ -240,10 +245,10 @@ def _cap(found: Survey, profile: Profile, row: int, base: float, rates: Numbers,
             bounded = held
     if bounded.max() > bounded[-1]:
         reasons.append(
-            f"{resource.show(float(bounded[-1]))} fits at the busiest hour. Windows raise that to "
+            f"{resource.show(float(bounded[-1]))} is its base. Windows raise that to "
             f"{resource.show(float(bounded.max()))} at most, from before it starts until its longest run would end."
         )
-    return Cap(float(bounded[-1]), bounded[:-1], room, tuple(reasons), is_at_max_tier)
+    return Cap(float(bounded[-1]), bounded[:-1], room, tuple(reasons), is_at_max_tier, is_at_floor)
 
 
 def _will_do(held: Numbers, planned: Numbers, safe: Numbers) -> bool:

@@ -35,6 +35,8 @@ def advise_default(found: Survey, advice: Mapping[str, Advice], no_cut: str | No
     if unmanaged := [found.label(row) for row in inheriting if not found.rules[row].managed]:
         why = f"it would change the quota of {some_of(unmanaged)}, which the policy says not to manage"
         return result(unchanged, f"No advice, because {why}. Give each a quota of its own first.")
+    if refusal := found.standing.binding.refusal(DEFAULT_TENANT, target.limits):
+        return result(unchanged, f"No advice, because {refusal}.")
     if no_cut and quota.is_below(current):
         return result(unchanged, f"No advice, because {no_cut}.")
     bound = {found.label(row): advice[found.history.tenants[row]] for row in inheriting}
@@ -46,12 +48,14 @@ def advise_default(found: Survey, advice: Mapping[str, Advice], no_cut: str | No
     if squeezed:
         risk = f"It is too small for {some_of(squeezed)}: apply their own quotas first."
     summary = f"The policy's default_tier is {policy.default_tier}. It keeps a new tenant from filling the cluster."
-    return replace(result(target, summary, risk), replay=_replay(found, inheriting, quota))
+    safe = Quota(max((one.safe.ingress or 0 for one in bound.values()), default=None))
+    return replace(result(target, summary, risk), safe=safe, replay=_replay(found, inheriting, quota))
 
 
 def _is_stranded(advice: Advice, quota: Quota, current: Quota) -> bool:
-    """Whether the new default would cut below its peak, in a resource for which it gets nothing of its own."""
-    return any(quota.limit(r) < min(advice.peak[r] or 0, current.limit(r)) for r in advice.target.keep)
+    """Whether the new default would cut below its needs, in a resource for which it gets nothing of its own."""
+    needs = {resource: max(advice.peak[resource] or 0, advice.safe[resource] or 0) for resource in advice.target.keep}
+    return any(quota.limit(resource) < min(need, current.limit(resource)) for resource, need in needs.items())
 
 
 def _replay(found: Survey, inheriting: list[int], quota: Quota) -> Replay:

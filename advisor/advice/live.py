@@ -106,6 +106,15 @@ class LiveView:
         """What could be added before load gets high, where capacity is known."""
         return {r: HIGH_LOAD * rate - self._total(r) for r, rate in self.baseline.capacity.items() if r in self._totals}
 
+    def loosened(self, resource: Resource, cap: float) -> float:
+        """What a cap could rise to with the cluster still not full. With no capacity and no load to go by, twice."""
+        room = self.room().get(resource)
+        if (load := self.recent.signals.get(Signal.LOAD)) is not None and zeroed(load).any():
+            # Load need not grow in proportion to bytes, so only half of what it suggests is given at a time.
+            by_load = self._total(resource) * (HIGH_LOAD / float(zeroed(load).max()) - 1) / 2
+            room = by_load if room is None else min(room, by_load)
+        return _rounded(cap + (cap if room is None else max(room, 0)))
+
     def highest(self, tenant: str, resource: Resource) -> float:
         row, usage = self.recent.rows.get(tenant), self.recent.usage.get(resource)
         return 0.0 if row is None or usage is None else float(zeroed(usage.peak[row]).max(initial=0))
@@ -140,8 +149,11 @@ class LiveView:
             others = np.maximum(sent, self.baseline.mean[resource])[~blamed].sum() + max(total - sent.sum(), 0)
             left = float(np.clip(HIGH_LOAD * self.baseline.capacity[resource] - others, theirs / 10, 0.8 * theirs))
         least = _LEAST_REQUEST_TIME if resource is Resource.REQUEST else LEAST_RATE
+        usual = self.baseline.usual[resource]
+        # The largest surge gives way first, so a service that has merely grown is not capped beside a job.
+        allowed = _even_level((sent - usual)[blamed], left - usual[blamed].sum())
         for row in np.flatnonzero(blamed):
-            cap = max(_rounded(left * sent[row] / theirs), _rounded(self.baseline.usual[resource][row]), least)
+            cap = max(_rounded(usual[row] + allowed), least)
             if cap < 0.9 * sent[row]:
                 yield Offender(self.recent.tenants[row], resource, float(sent[row]), float(sent[row] / total), cap)
 
@@ -201,6 +213,13 @@ def is_draining(history: History, resource: Resource) -> bool:
         return False
     made_up = zeroed(today - 1.25 * expected)[np.argmax(shortfall > 0) :]
     return bool(made_up.sum() < 1.5 * shortfall.sum())
+
+
+def _even_level(wanted: Numbers, available: float) -> float:
+    """The highest level at which all can be held, or get what they want if that is less, within `available`."""
+    ordered = np.sort(wanted)
+    levels = (available - np.cumsum(ordered) + ordered) / np.arange(len(ordered), 0, -1)
+    return float(max(levels.max(), 0))
 
 
 def _rounded(rate: float) -> float:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from advisor.advice.demand import SURGE, Demand, estimate_demand, is_batch
+from advisor.advice.floors import least_ingress, least_request_time
 from advisor.advice.outlook import without_events
 from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK, floor_time
 from advisor.domain.history import STEP, Floats, History, unattributed
@@ -136,6 +137,28 @@ def is_mostly_job(found: Survey, profile: Profile, row: int) -> bool:
     """Otherwise it is mostly a service, and keeps a service's headroom for as long as it hurts nobody."""
     dwarfs_the_rest = profile.peak[row] > _MOSTLY_JOB * profile.demand.usual[row]
     return row in profile.jobs and bool(dwarfs_the_rest or is_batch(found.rules[row]))
+
+
+def largest_run(found: Survey, row: int) -> float | None:
+    """The most bytes that a job's producers can have waiting. None for a service, which never stops sending."""
+    profile = found.profiles.get(Resource.INGRESS)
+    if profile is None or not is_mostly_job(found, profile, row):
+        return None
+    between_runs = float(profile.demand.usual[row]) * found.rules[row].delivery_timeout.total_seconds()
+    return float(profile.jobs[row].volumes.max()) + between_runs
+
+
+def safe_quota(found: Survey, row: int, is_capped: bool) -> Quota:
+    """The least quotas under which this tenant's producers lose nothing, at the demand that its history shows."""
+    profile, requests = found.profiles.get(Resource.INGRESS), found.profiles.get(Resource.REQUEST)
+    if profile is None:
+        return NO_QUOTA
+    run, peak = largest_run(found, row), float(profile.peak[row])
+    least = least_ingress(found.rules[row], run)
+    # Nothing waits under a quota that is above the peak. But a run within one step may be far faster than it reads.
+    if not (is_capped or (run and np.median(profile.jobs[row].lasted) <= 1)):
+        least = min(least, peak)
+    return Quota(least, None, least_request_time(float(requests.peak[row]), peak, least) if requests else None)
 
 
 def _profile(found: Survey, demand: Demand, earlier: Floats | None) -> Profile:

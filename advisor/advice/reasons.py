@@ -10,7 +10,7 @@ from advisor.advice.profiles import Profile, Survey
 from advisor.advice.replays import Runs
 from advisor.advice.targets import Decision
 from advisor.advice.wording import describe_job, length, noun, total_length
-from advisor.domain.plan import Reason, Replay, Role
+from advisor.domain.plan import QUOTA_STAGE, Reason, Replay, Role
 from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Resource
 from advisor.domain.units import count
 from advisor.domain.window import format_time_of_day
@@ -86,6 +86,8 @@ def _job_risks(found: Survey, row: int, cap: Cap, runs: Runs) -> Iterator[str]:
         yield f"{'Raise its max_tier' if cap.is_at_max_tier else 'Add capacity'}, or give it less to move."
     else:
         yield f"A cap delays a job: its longest run would take {length(runs.minutes.max())}."
+    if cap.is_at_floor:
+        yield "A lower cap could lose its messages, so at some hours the cluster may still be full."
     if cap.rates.max() > cap.base and job.is_scheduled:
         yield f"Outside its window a run takes about {total_length(job.volume / cap.base / 60)}."
 
@@ -117,7 +119,7 @@ def reasons(found: Survey, expected: dict[Resource, Expectation], row: int, deci
         elif resource in DIRECTIONS:
             steps.append(Reason("history", f"Its {resource} was not measured."))
     steps += [Reason("history", f"The history has no {d}.") for d in DIRECTIONS if d not in found.profiles]
-    steps.append(Reason("history", _in_force(found, row)))
+    steps += [Reason(QUOTA_STAGE, text) for text in _in_force(found, row)]
     steps += [Reason("tier", text) for text in (decision.tier.reasons if decision.tier else ())]
     steps += [Reason("cap", text) for cap in decision.caps.values() for text in cap.reasons]
     steps += [Reason("limits", f"Its {noun(r)} is left alone, because {why}.") for r, why in decision.declined.items()]
@@ -126,12 +128,12 @@ def reasons(found: Survey, expected: dict[Resource, Expectation], row: int, deci
     return tuple(steps)
 
 
-def _in_force(found: Survey, row: int) -> str:
+def _in_force(found: Survey, row: int) -> list[str]:
     quota = found.in_force(row)
     if found.standing.quotas:
-        return f"In force: {quota}."
+        return found.standing.binding.describe(found.history.tenants[row], quota)
     shown = "" if quota == NO_QUOTA else f", but throttling shows about {quota}"
-    return f"The history does not say what quota is in force{shown}."
+    return [f"The history does not say what quota is in force{shown}."]
 
 
 def _history(profile: Profile, row: int, hours: int) -> str:

@@ -3,17 +3,23 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from math import ceil
 
 from advisor.advice.caps import JOB_ROOM, Cap, plan_caps, windows_of
 from advisor.advice.coverage import BETWEEN_RUNS, INFERRED, cluster_doubt, tenant_doubts, was_caught
 from advisor.advice.demand import SURGE
 from advisor.advice.expectations import Expectation
-from advisor.advice.profiles import Survey, has_our_cap, is_mostly_job
+from advisor.advice.profiles import Survey, has_our_cap, is_mostly_job, safe_quota
 from advisor.advice.tiers import Need, TierChoice, choose_tier, tier_of
 from advisor.advice.wording import noun
 from advisor.domain.plan import Finding
 from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Quota, Resource
 from advisor.domain.target import Target
+
+_NO_SAFE_CAP = (
+    "a cap under {} could lose its messages, and a higher one would not slow it; "
+    "if its producers buffer less than assumed, give its rule a producer_buffer"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +53,10 @@ class Decider:
             declined = dict.fromkeys(measured or RESOURCES, "the policy says that it is not managed")
             return Decision(Target(tenant, current, keep=RESOURCES), {}, declined=declined)
 
-        caps = {r: self._caps[r][row] for r in measured if row in self._caps[r]}
-        declined = {r: why for r in measured if r not in caps and (why := self._cannot_size(row, r))}
+        declined = {r: why for r in measured if (why := found.standing.binding.refusal(tenant, [r]))}
+        caps = {r: self._caps[r][row] for r in measured if row in self._caps[r] and r not in declined}
+        declined |= {r: why for r in measured if (why := self._cannot_size(row, r, caps.get(r))) and r not in declined}
+        caps = {resource: cap for resource, cap in caps.items() if resource not in declined}
         needs = {r: self._need(row, r) for r in measured if r not in caps and r not in declined}
         tier = self._tier(row, needs)
         rates = self._tier_rates(row, tier, needs) | {resource: cap.base for resource, cap in caps.items()}
@@ -80,11 +88,17 @@ class Decider:
     def _need(self, row: int, resource: Resource) -> Need:
         expected, headroom = self._expected[resource], self._found.policy.headroom
         is_job = is_mostly_job(self._found, self._profiles[resource], row)
-        return Need(float(expected.peak[row] * expected.scale[row]), min(JOB_ROOM, headroom) if is_job else headroom)
+        peak, room = float(expected.peak[row] * expected.scale[row]), min(JOB_ROOM, headroom) if is_job else headroom
+        if is_job and peak and resource is Resource.INGRESS:
+            room = max(room, ceil(10 * safe_quota(self._found, row, is_capped=False).limit(resource) / peak) / 10)
+        return Need(peak, room)
 
-    def _cannot_size(self, row: int, resource: Resource) -> str | None:
-        """A tier for a capped job would lift the cap, and nothing shows whether that is safe."""
+    def _cannot_size(self, row: int, resource: Resource, cap: Cap | None) -> str | None:
         profile = self._profiles[resource]
+        if cap:
+            is_idle_cap = cap.is_at_floor and profile.peak[row] <= cap.base <= self._found.in_force(row).limit(resource)
+            return _NO_SAFE_CAP.format(resource.show(cap.base)) if is_idle_cap and row in profile.offences else None
+        # A tier for a capped job would lift the cap, and nothing shows whether that is safe.
         is_capped = has_our_cap(self._found, row, resource)
         if is_capped and row not in profile.jobs and (profile.hourly[row] > SURGE * profile.highest[row]).any():
             return "it is capped, and its last run is older than the history that plans are made from"

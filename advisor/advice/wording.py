@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 
 from advisor.domain.clock import MINUTE
 from advisor.domain.quota import Resource
-from advisor.domain.units import count, format_duration, format_rate
+from advisor.domain.units import count, format_duration, format_size
 from advisor.domain.window import DAYS, format_time_of_day
 from models.jobs import Job, Rhythm
 
@@ -25,10 +25,6 @@ def length(minutes: float) -> str:
 def total_length(minutes: float) -> str:
     """Never in days, which would read as one unbroken stretch."""
     return length(minutes) if minutes < 120 else count(round(minutes / 60), "hour")
-
-
-def size(amount: float) -> str:
-    return format_rate(amount).removesuffix("/s")
 
 
 def date(moment: datetime, zone: tzinfo) -> str:
@@ -55,7 +51,7 @@ def weekdays(days: Sequence[int]) -> str:
 
 def describe_job(job: Job, step_minutes: float) -> str:
     """Such as `a daily job that starts around 02:05 (±15 minutes) and moves 800 GB in 75 minutes`."""
-    work = f"{size(job.volume)} in {length(sorted(job.lasted)[len(job.lasted) // 2] * step_minutes)}"
+    work = f"{format_size(job.volume)} in {length(sorted(job.lasted)[len(job.lasted) // 2] * step_minutes)}"
     if job.every:
         return f"a job that runs {every(job.every)} and moves {work}"
     if len(job.starts) == 1:

@@ -9,7 +9,9 @@ from datetime import datetime, timedelta
 from advisor.changes.ledger import Ledger
 from advisor.domain.errors import AdvisorError, InputError
 from advisor.domain.journal import Happening, Pause
-from advisor.domain.proposal import ADVISOR, IN_FORCE, ON_CLUSTER, Origin, Proposal, State, Undo
+from advisor.domain.proposal import ADVISOR, IN_FORCE, ON_CLUSTER, Origin, Proposal, State, Undo, by_tenant, layered
+from advisor.domain.quota import inherited
+from advisor.domain.tenant import Entity
 from advisor.domain.units import format_duration
 from advisor.store.database import Store
 from advisor.store.facts import PAUSE
@@ -67,22 +69,36 @@ def roll_back(store: Store, number: int, actor: str, now: datetime, why: str = "
         return undo(Ledger(store, now, actor), proposal, Undo(actor), why or f"Rolled back by {actor}.")
 
 
+def approved_since(store: Store, since: datetime) -> list[Proposal]:
+    """What `roll_back_since` begins with. It goes on to those that these had replaced."""
+    return [p for p in store.proposals.open(IN_FORCE) if p.approved_at and p.approved_at >= since]
+
+
 def roll_back_since(store: Store, since: datetime, actor: str, now: datetime, why: str = "") -> list[Proposal]:
     """Everything approved from that time on that still has an effect."""
     with store.transaction():
         undone = []
-        while late := [p for p in store.proposals.open(IN_FORCE) if p.approved_at and p.approved_at >= since]:
+        while late := approved_since(store, since):
             late.sort(key=lambda proposal: not proposal.is_temporary)  # before what they rest on ends them
             undone += [roll_back(store, proposal.id, actor, now, why) for proposal in late]
         return undone
 
 
+def caps_on(store: Store, tenant: str | None) -> list[Proposal]:
+    """Our caps on one tenant, or on all: planned caps and temporary cuts, but no lasting tier and no default."""
+    return [proposal for proposal in store.proposals.find(IN_FORCE, tenant) if _is_cap(store, proposal)]
+
+
 def release(store: Store, tenant: str | None, actor: str, now: datetime) -> list[Proposal]:
-    """Lifts our caps on one tenant, or on all, back to before the first of them. It never lowers a quota."""
+    """Lifts those caps, back to before the first of them. Whatever else they raised stays raised."""
     with store.transaction():
         ledger, released = Ledger(store, now, actor), []
-        while capping := [p for p in store.proposals.find(IN_FORCE, tenant) if _rests_on_a_cut(store, p)]:
-            released += [undo(ledger, p, Undo(actor, only_raises=True), f"Released by {actor}.") for p in capping]
+        while caps := caps_on(store, tenant):
+            for cap in caps:
+                if rest := _raising_part(store, cap):
+                    kept = store.proposals.add(rest)
+                    ledger.amend(kept, kept.state, f"{kept.target}. It stays from proposal {cap.id}, as it is no cap.")
+                released.append(undo(ledger, cap, Undo(actor, State.RELEASED), f"Released by {actor}."))
         return released
 
 
@@ -105,9 +121,9 @@ def resume(store: Store, actor: str, now: datetime) -> None:
 def undo(ledger: Ledger, proposal: Proposal, how: Undo, why: str) -> Proposal:
     """Takes a layer away, and brings back any that it replaced."""
     for older in _replaced_by(ledger.store, proposal):
-        restored = replace(older, state=State.VERIFIED, replaced_by=None, note=None)
+        restored = replace(older, state=older.verdict or State.APPLIED, replaced_by=None, note=None)
         Ledger(ledger.store, ledger.now, ADVISOR).amend(restored, Happening.RESTORED, f"{proposal.id} is being undone.")
-    if proposal.has_started and not proposal.is_temporary:
+    if proposal.has_started and not proposal.is_temporary and how.becomes is not State.RELEASED:
         for raised in ledger.store.proposals.find(IN_FORCE, proposal.tenant):
             if raised.origin is Origin.THROTTLING:  # it would linger as a quota that was never there before
                 undo(ledger, raised, replace(how, becomes=State.ENDED), f"{proposal.id} is being undone.")
@@ -127,5 +143,22 @@ def _replaced_by(store: Store, proposal: Proposal) -> list[Proposal]:
     return [p for p in store.proposals.find([State.REPLACED], proposal.tenant) if p.replaced_by == proposal.id]
 
 
-def _rests_on_a_cut(store: Store, proposal: Proposal) -> bool:
-    return proposal.is_cut or any(_rests_on_a_cut(store, older) for older in _replaced_by(store, proposal))
+def _is_cap(store: Store, proposal: Proposal) -> bool:
+    """A cap that took the place of a tighter one is a cap too."""
+    if Entity.of(proposal.tenant).is_default or proposal.origin is Origin.FOUND:
+        return False
+    if proposal.target.tier and not proposal.is_temporary:
+        return False
+    return proposal.is_cut or any(_is_cap(store, older) for older in _replaced_by(store, proposal))
+
+
+def _raising_part(store: Store, cap: Proposal) -> Proposal | None:
+    """The part of a cap that is above what would come back without it, as a proposal of its own."""
+    if cap.original is None or cap.origin is Origin.EPISODE:
+        return None
+    lasting = [p for p in store.proposals.find(IN_FORCE, cap.tenant) if p.has_started and not p.is_temporary]
+    under = by_tenant(p for p in (*lasting, *_replaced_by(store, cap)) if p.id != cap.id and not _is_cap(store, p))
+    without = layered(cap.original, under.get(cap.tenant, ())).over(inherited(store.quotas.seen(), cap.tenant))
+    raw = cap.spread.to_raw(cap.target.quota)
+    target = cap.target.without([key for key in cap.target.sets if raw.limit(key) <= without.limit(key)])
+    return replace(cap, target=target, is_cut=False, victims=(), replay=None, risk="") if target.sets else None

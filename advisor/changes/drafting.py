@@ -3,13 +3,14 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from advisor.advice.floors import least_ingress, loss_warning
 from advisor.advice.guardrails import approvals_needed, is_cut, needs_person
 from advisor.changes.decisions import Refused, approve
 from advisor.changes.ledger import Ledger
 from advisor.domain.errors import InputError
 from advisor.domain.plan import Replay
 from advisor.domain.proposal import Origin, Proposal, State
-from advisor.domain.quota import RESOURCES
+from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota
 from advisor.domain.target import Target
 from advisor.domain.tenant import DEFAULT_TENANT
 from advisor.planning.standing import InForce
@@ -17,14 +18,26 @@ from advisor.policy.schema import Policy
 from advisor.policy.tenants import Mode
 from advisor.store.database import Store
 
+_MAY_LOSE = "Messages may be lost, so this needs a person."
+
 
 def draft(
-    policy: Policy, in_force: InForce, target: Target, name: str | None, origin: Origin, summary: str, now: datetime
+    policy: Policy,
+    in_force: InForce,
+    target: Target,
+    name: str | None,
+    origin: Origin,
+    summary: str,
+    now: datetime,
+    safe: Quota = NO_QUOTA,
 ) -> Proposal:
+    """`safe` has the least quotas under which the tenant's producers lose nothing."""
     tenant = target.tenant
     current, windows = in_force.under(tenant, origin)
-    cuts = is_cut(target, current, windows)
+    cuts, is_first = is_cut(target, current, windows), tenant not in in_force.raw
     rule = policy.rule_for(tenant, name)
+    warning = loss_warning(target, current, safe, rule)
+    displaced = {entry: None for key in target.limits for entry in in_force.binding.by_client_id(tenant, key)}
     return Proposal(
         target=target,
         origin=origin,
@@ -33,11 +46,14 @@ def draft(
         expires=now + policy.guardrails.proposal_expiry,
         current=current,
         spread=in_force.spread(tenant, 1 if origin is Origin.THROTTLING else target.spare_brokers),
-        terms=policy.fingerprint_for(tenant, name, target.tier),
         is_cut=cuts,
+        is_first=is_first,
+        zone=policy.timezone.key,
+        displaces=tuple(displaced),
+        loss_warning=warning,
         name=name,
         owner=rule.owner,
-        needs_person=needs_person(tenant, rule, cuts, is_first=tenant not in in_force.raw),
+        needs_person=needs_person(tenant, rule, cuts, is_first) or (warning and _MAY_LOSE),
         approvals_needed=approvals_needed(policy.guardrails, rule, cuts),
     )
 
@@ -83,12 +99,18 @@ def override(
     store: Store, policy: Policy, target: Target, actor: str, now: datetime, lasts: timedelta, why: str = ""
 ) -> Proposal:
     """A person's temporary word over whatever else is in force. It counts as their approval."""
+    with store.transaction():
+        proposal = draft_override(store, policy, target, actor, now, lasts, why)
+        return approve(store, Ledger(store, now, actor).file(proposal).id, actor, now)
+
+
+def draft_override(
+    store: Store, policy: Policy, target: Target, actor: str, now: datetime, lasts: timedelta, why: str = ""
+) -> Proposal:
     if policy.cluster.writer == "git":
         raise Refused("With `writer: git` the advisor writes nothing, so it can neither start nor end an override.")
-    with store.transaction():
-        proposal = _asked_for(store, policy, target, Origin.OVERRIDE, why or f"Override by {actor}.", now)
-        proposal = replace(proposal, lasts=lasts, needs_person="An override is for people to approve.")
-        return approve(store, Ledger(store, now, actor).file(proposal).id, actor, now)
+    proposal = _asked_for(store, policy, target, Origin.OVERRIDE, why or f"Override by {actor}.", now)
+    return replace(proposal, lasts=lasts, needs_person="An override is for people to approve.")
 
 
 def _asked_for(store: Store, policy: Policy, target: Target, origin: Origin, summary: str, now: datetime) -> Proposal:
@@ -100,4 +122,11 @@ def _asked_for(store: Store, policy: Policy, target: Target, origin: Origin, sum
     if policy.mode_for(tenant, name) is Mode.ADVISE:
         cause = "its mode is advise" if policy.rule_for(tenant, name).managed else "it is not managed"
         raise Refused(f"The policy forbids writing a quota for {tenant}: {cause}.")
-    return draft(policy, in_force, target, name, origin, summary, now)
+    if why := in_force.binding.refusal(tenant, target.limits):
+        raise Refused(f"{tenant} cannot be given this quota, because {why}.")
+    # A person's cut is often an answer to a flood, so a service's usual demand is no guide to what it will buffer.
+    plan = store.plans.latest([tenant])
+    advice = plan.advice.get(tenant) if plan else None
+    least = least_ingress(policy.rule_for(tenant, name), advice.largest_run if advice else None)
+    safe = Quota(least).over(advice.safe if advice else NO_QUOTA)
+    return draft(policy, in_force, target, name, origin, summary, now, safe)

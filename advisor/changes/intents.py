@@ -8,11 +8,12 @@ from typing import Literal
 
 from advisor.advice.bystanders import Bystanders
 from advisor.advice.guardrails import Conditions
-from advisor.advice.steps import next_step, only_raised
+from advisor.advice.steps import UNLIMITED, Pace, next_step
+from advisor.domain.binding import Binding
 from advisor.domain.journal import Write
 from advisor.domain.platform import VERY_LARGE_RATE
 from advisor.domain.proposal import ADVISOR, IN_FORCE, Origin, Proposal, State, layered, original_of
-from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, inherited
+from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, inherited, precedence
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import Mode
 
@@ -26,6 +27,31 @@ class Wait:
     until: datetime | None = None
 
 
+class RecentCuts:
+    """A broker's window takes a while to forget what was sent before a cut, and a second cut meanwhile adds to it.
+
+    That holds across entries too: a cut of the default is a cut of everyone who inherits it.
+    """
+
+    def __init__(self, writes: Sequence[Write]) -> None:
+        self._own: dict[str, datetime] = {}
+        self._of_heirs: dict[str, datetime] = {}
+        for write in writes:
+            self.add(write)
+
+    def add(self, write: Write) -> None:
+        if at := write.cut_at:
+            self._own[write.tenant] = at
+            for entry in precedence(write.tenant)[1:]:
+                self._of_heirs[entry] = max(at, self._of_heirs.get(entry, at))
+
+    def own(self, tenant: str) -> datetime | None:
+        return self._own.get(tenant)
+
+    def latest(self, tenant: str) -> datetime | None:
+        return max(filter(None, (self._of_heirs.get(tenant), *map(self._own.get, precedence(tenant)))), default=None)
+
+
 @dataclass(frozen=True)
 class Intents:
     policy: Policy
@@ -33,31 +59,30 @@ class Intents:
     holder: Holder
     live: dict[str, Quota]
     reading: Callable[[str], Quota]
-    last_write: Callable[[str], Write | None]
+    pace: Pace | None  # None: the platform takes a cut in one write
+    cuts: RecentCuts
     names: Callable[[], dict[str, str | None]]  # every known tenant, with its display name
 
     def wanted(self, stack: Sequence[Proposal], without: Sequence[Proposal] = ()) -> Quota:
         """The raw quota that this tenant's started proposals ask for now."""
-        tenant = stack[0].tenant
         layers = [proposal for proposal in stack if proposal.state in IN_FORCE and proposal not in without]
         moment = (self.conditions.now, self.policy.timezone) if self.holder == "daemon" else None
-        raw = layered(original_of(stack), layers, moment)
-        if any(proposal.undo and proposal.undo.only_raises for proposal in stack):
-            raw = only_raised(self.live.get(tenant, NO_QUOTA), raw, inherited(self.live, tenant))
-        return self._whole(tenant, raw)
+        return self._whole(stack[0].tenant, layered(original_of(stack), layers, moment))
 
     def next(self, stack: Sequence[Proposal], wanted: Quota) -> Write | Wait:
         """For a tenant whose live quota is not the wanted one."""
         policy, now, cause = self.policy, self.conditions.now, cause_of(stack)
-        tenant, platform = cause.tenant, policy.cluster.platform
+        tenant = cause.tenant
         if policy.mode_for(tenant, cause.name) is Mode.ADVISE:
             return Wait("The policy no longer lets the advisor write this tenant's quota.")
         if policy.cluster.writer == "git":
             return Wait("Waiting for the patch to land; `export --approved` prints it.")
         live, under = self.live.get(tenant, NO_QUOTA), inherited(self.live, tenant)
         lowest, wait = self._lowest(stack, wanted, live)
-        reading = self.reading(tenant) if platform.cuts_in_steps else None
-        after = self._whole(tenant, next_step(live, wanted, lowest, under, reading))
+        # A user's first quota starts a new count on the broker, so what its client ids sent before does not matter.
+        unlimited = Binding(self.live).of_each_client(tenant).over(UNLIMITED)
+        depth = self.pace.depth if self.pace else None
+        after = self._whole(tenant, next_step(live, wanted, lowest, under, depth, unlimited))
         if after == live:
             return wait
         if harm := self._bystanders.harm(tenant, after):
@@ -68,9 +93,10 @@ class Intents:
         elif cause.state is State.APPROVED:
             why = cause.summary
         else:
-            actor, why = ADVISOR, "A window opens or closes, or the tenant's spread over the brokers has moved."
+            actor, why = ADVISOR, "A window opens or closes, or the quota's size or per-broker value was adjusted."
         why = why if after == wanted else f"One step: {why}"
-        return Write(tenant, live, after, now, cause.id, actor, why, last_cut=self._last_cut(tenant))
+        is_cut = after.over(under).is_below(live.over(under))
+        return Write(tenant, live, after, now, cause.id, actor, why, last_cut=self.cuts.own(tenant), is_cut=is_cut)
 
     def _lowest(self, stack: Sequence[Proposal], wanted: Quota, live: Quota) -> tuple[Quota, Wait]:
         """How far down a cut may go at this moment, and why no further."""
@@ -78,8 +104,8 @@ class Intents:
         shuts_windows = self.holder == "closing" and any(proposal.target.windows for proposal in stack)
         if conditions.recovering and not shuts_windows and not any(map(_is_urgent, stack)):
             return live, Wait("The cluster is recovering, and recovery is never throttled.")
-        if self.policy.cluster.platform.cuts_in_steps and (last_cut := self._last_cut(tenant)):
-            due = last_cut + self.policy.guardrails.step_interval
+        if self.pace and (last_cut := self.cuts.latest(tenant)):
+            due = last_cut + self.pace.interval
             if conditions.now < due:
                 return live, Wait(None, due)
         own_ideas = [proposal for proposal in stack if proposal.state is State.APPROVED and proposal.is_automatic]
@@ -91,12 +117,6 @@ class Intents:
             why = "The newest usage is missing, stale or partial, which supports no cut."
             return self.wanted(stack, without=own_ideas), Wait(why)
         return wanted, Wait(None)
-
-    def _last_cut(self, tenant: str) -> datetime | None:
-        write, under = self.last_write(tenant), inherited(self.live, tenant)
-        if write is None:
-            return None
-        return write.at if write.after.over(under).is_below(write.before.over(under)) else write.last_cut
 
     def _whole(self, tenant: str, raw: Quota) -> Quota:
         """Where a quota must give both rates, the one that is not set is spelled out as it would be inherited."""

@@ -2,39 +2,67 @@
 
 from dataclasses import replace
 
+from advisor.advice.contradictions import contradiction, window_contradiction
 from advisor.advice.guardrails import Conditions, approvals_needed, is_cut, start_hold
 from advisor.changes.decisions import undo
 from advisor.changes.ledger import Ledger
+from advisor.domain.binding import Binding
 from advisor.domain.clock import MINUTE
 from advisor.domain.journal import Happening
-from advisor.domain.proposal import ADVISOR, IN_FORCE, ON_CLUSTER, Origin, Proposal, State, Undo, by_tenant, original_of
+from advisor.domain.proposal import (
+    ADVISOR,
+    IN_FORCE,
+    ON_CLUSTER,
+    STORED,
+    Origin,
+    Proposal,
+    State,
+    Undo,
+    by_tenant,
+    original_of,
+)
 from advisor.domain.quota import NO_QUOTA, Quota
 from advisor.planning.standing import InForce
 from advisor.policy.schema import Policy
 
-_POLICY_CHANGED = "This tenant's policy changed."
+_WAITING = (State.PENDING, State.APPROVED)
 
 
 def lapse(ledger: Ledger, policy: Policy) -> None:
-    """Ends what has run out of time, and what was approved under another policy."""
+    """Ends what has run out of time, and what the policy has come to contradict."""
     for proposal in ledger.store.proposals.open((State.PENDING, *IN_FORCE)):
         if not proposal.has_started and proposal.expires <= ledger.now:
             why = "Nobody decided in time." if proposal.state is State.PENDING else "It could not start in time."
             ledger.move(proposal, State.EXPIRED, f"{why} {proposal.note or ''}".strip())
         elif proposal.until and proposal.until <= ledger.now:
             end(ledger, proposal, "Its time is up.")
-        elif proposal.state in (State.PENDING, State.APPROVED) and not is_covered(proposal, policy):
-            undo(ledger, proposal, Undo(ADVISOR, State.VOIDED), _POLICY_CHANGED)
-        elif proposal.target.windows and not is_covered(proposal, policy):
-            why = f"{_POLICY_CHANGED} The base quota stays, and the windows need a new approval."
+        elif proposal.state not in STORED and (conflict := contradiction(proposal, policy)):
+            undo(ledger, proposal, Undo(ADVISOR, State.VOIDED), conflict)
+        elif conflict := window_contradiction(proposal, policy):
+            why = f"{conflict} The base quota stays, and windows need a new approval."
             closed = replace(proposal, target=replace(proposal.target, windows=()), note=why)
             ledger.amend(closed, Happening.HELD, why)
         elif proposal.until and proposal.lasts and proposal.until > ledger.now + proposal.lasts + MINUTE:
             ledger.store.proposals.save(replace(proposal, until=ledger.now + proposal.lasts))  # the clock was set back
+        elif proposal.target.windows and proposal.zone is None:  # format 1 did not record it
+            ledger.store.proposals.save(replace(proposal, zone=policy.timezone.key))
 
 
-def is_covered(proposal: Proposal, policy: Policy) -> bool:
-    return proposal.terms == policy.fingerprint_for(proposal.tenant, proposal.name, proposal.target.tier)
+def follow_binding(ledger: Ledger, binding: Binding) -> None:
+    """Keeps each proposal's state true to whether its quota holds the tenant, and voids those that could not."""
+    for proposal in ledger.store.proposals.open([State.NOT_BINDING] if binding.is_plain else (*STORED, *_WAITING)):
+        why = binding.obstacle(proposal.tenant, proposal.target.limits)
+        if proposal.state in _WAITING:
+            if why and not proposal.has_started:
+                ledger.move(proposal, State.VOIDED, f"It would not bind, because {why}.")
+        elif why and proposal.state is not State.NOT_BINDING:
+            ledger.move(proposal, State.NOT_BINDING, _not_binding(why))
+        elif not why and proposal.state is State.NOT_BINDING:
+            ledger.move(proposal, proposal.verdict or State.APPLIED, "It binds again.")
+
+
+def _not_binding(why: str) -> str:
+    return f"It is stored but does not hold the tenant, because {why}."
 
 
 def end(ledger: Ledger, proposal: Proposal, why: str) -> None:
@@ -53,6 +81,8 @@ def start(ledger: Ledger, policy: Policy, conditions: Conditions, live: dict[str
             proposal = replace(approved, is_cut=approved.is_cut or cuts)
             if cuts and not approved.is_cut and not _may_cut(proposal, policy):
                 ledger.move(approved, State.VOIDED, "The quota has risen since it was proposed, so it would be a cut.")
+            elif why := in_force.binding.refusal(tenant, approved.target.limits):
+                ledger.move(approved, State.VOIDED, f"It cannot be applied, because {why}.")
             elif hold := start_hold(proposal, policy, conditions, proposal.is_automatic):
                 ledger.hold(approved, hold)
             else:
@@ -71,13 +101,15 @@ def _lay(ledger: Ledger, proposal: Proposal) -> None:
             end(ledger, older, f"Proposal {proposal.id} takes its place.")
 
 
-def arrive(ledger: Ledger, stack: list[Proposal]) -> None:
+def arrive(ledger: Ledger, stack: list[Proposal], binding: Binding) -> None:
     """The cluster now holds what this tenant's layers ask for."""
     for proposal in stack:
         if proposal.state is State.UNDOING and proposal.undo:
             replace(ledger, actor=proposal.undo.by).move(proposal, proposal.undo.becomes, proposal.note or "")
         elif proposal.state is State.APPROVED:
-            ledger.move(replace(proposal, applied_at=ledger.now), State.APPLIED)
+            why = binding.obstacle(proposal.tenant, proposal.target.limits)
+            outcome = (State.NOT_BINDING, _not_binding(why)) if why else (State.APPLIED, "")
+            ledger.move(replace(proposal, applied_at=ledger.now), *outcome)
     lasting = [p for p in stack if p.state in IN_FORCE and not p.is_temporary]
     for position, older in enumerate(lasting):
         if newer := next((p for p in lasting[position + 1 :] if set(older.target.sets) <= set(p.target.sets)), None):

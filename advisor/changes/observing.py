@@ -1,17 +1,34 @@
-"""Squares the journal with what the cluster shows: our writes in doubt, and other people's writes."""
+"""Squares the journal with what the cluster shows: our writes in doubt, and other people's writes.
 
-from collections.abc import Callable
-from dataclasses import replace
+Everything here goes key by key. Someone's edit of one key takes only that key out of our hands.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from advisor.changes.ledger import Ledger
 from advisor.domain.clock import DAY
 from advisor.domain.journal import Entry, Happening, Write
-from advisor.domain.proposal import Proposal, State, by_tenant, original_of
-from advisor.domain.quota import NO_QUOTA, Quota, precedence
-from advisor.store.facts import QUOTAS_READ
+from advisor.domain.platform import KAFKA_KEYS
+from advisor.domain.proposal import ON_CLUSTER, Origin, Proposal, State, by_tenant, layered, original_of
+from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource, Spread, precedence
+from advisor.domain.target import Target
+from advisor.store.database import Store
+from advisor.store.facts import QUOTAS_READ, Fact
+
+RESTORED_BLIND = Fact("restored blind", bool)  # from a backup, with no record of what the advisor did after it
 
 _RIVAL_MEMORY = 30 * DAY
+_DRIFTED = "Someone else changed the quota."
+
+Keys = Collection[Resource]
+
+
+@dataclass(frozen=True)
+class Observation:
+    live: dict[str, Quota]  # raw, with stale reads corrected
+    stale: set[str]  # tenants that still read as before our write, which could also be someone's revert
 
 
 def confirm(ledger: Ledger, write: Write) -> None:
@@ -30,11 +47,11 @@ def settle_doubts(ledger: Ledger, live: dict[str, Quota], patience: timedelta) -
     unsettled = []
     for write in ledger.store.quotas.writes_in_doubt():
         found = live.get(write.tenant, NO_QUOTA)
-        if found == write.after:
-            confirm(ledger, write)
-        elif is_half_moved(found, write.before, write.after):
+        if is_half_moved(found, write.before, write.after):
             unsettled.append(write)
-        elif found != write.before:
+        elif write.has_landed(found):
+            confirm(ledger, write)
+        elif all(found[key] != write.before[key] for key in write.before.differing(write.after)):
             abandon(ledger, write, "Someone else wrote to this quota meanwhile.")
         elif abs(ledger.now - write.at) < patience:  # it may still be on its way, or this read may be stale
             unsettled.append(write)
@@ -53,38 +70,113 @@ def notice_drift(
     live: dict[str, Quota],
     in_doubt: set[str],
     patience: timedelta,
-    from_git: Callable[[list[Proposal], Quota], bool],
-) -> dict[str, Quota]:
-    """Records and accepts what others have changed. Returns the raw quotas, with stale reads corrected."""
+    from_git: Callable[[list[Proposal], Quota], Keys],
+) -> Observation:
+    """Records and accepts what others have changed. `from_git` gives the keys that show our own patch."""
     store = ledger.store
-    seen, is_first = store.quotas.seen(), not store.facts.get(QUOTAS_READ)
-    if is_first:
+    seen, is_first, is_restored = store.quotas.seen(), not store.facts.get(QUOTAS_READ), store.facts.get(RESTORED_BLIND)
+    if is_first or is_restored:
         store.facts.set(QUOTAS_READ, True)
-    stacks = by_tenant(store.proposals.open())
-    drifted = set()
+        store.facts.set(RESTORED_BLIND, None)
+    stacks = by_tenant(proposal for proposal in store.proposals.open() if proposal.has_started)
+    stale, drifted = set(), {}
     for tenant in sorted((live.keys() | seen.keys()) - in_doubt):
-        before, found = seen.get(tenant, NO_QUOTA), live.get(tenant, NO_QUOTA)
+        before, found, stack = seen.get(tenant, NO_QUOTA), live.get(tenant, NO_QUOTA), stacks.get(tenant, [])
         if found == before and found.shared_in == before.shared_in:
             continue
-        last = store.quotas.last_write(tenant)
-        if last and found != before and abs(ledger.now - last.at) < patience and _is_stale(found, last):
+        keys = () if is_first else found.differing(before)
+        if _is_stale(ledger, tenant, found, keys, patience):
+            stale.add(tenant)
             continue
-        seen[tenant] = found
-        store.quotas.see(tenant, found)
-        started = [proposal for proposal in stacks.get(tenant, ()) if proposal.has_started]
-        if started and from_git(started, found):
-            write = Write(tenant, before, found, ledger.now, started[-1].id, "git", "The patch has landed.")
-            confirm(ledger, write)
-        elif found != before and not is_first:
-            _report(ledger, tenant, before, found, started[-1] if started and found == original_of(started) else None)
-            drifted.add(tenant)
-    if drifted:
-        _void_approvals(ledger, drifted)
-    return seen
+        if stack and (ours := [key for key in keys if key in from_git(stack, found)]):
+            landed = found if len(ours) == len(keys) else before.keeping(ours, found)
+            confirm(ledger, Write(tenant, before, landed, ledger.now, stack[-1].id, "git", "The patch has landed."))
+            before = landed
+        elif is_restored:
+            before = before.keeping([key for key in keys if _could_be_ours(stack, key, found)], found)
+        seen[tenant], keys = found, tuple(key for key in keys if found[key] != before[key])
+        accept(ledger, tenant, found, keys, _DRIFTED)
+        if keys:
+            drifted[tenant] = keys
+            if is_restored:
+                _file_as_found(ledger, tenant, before, found)
+            else:
+                _report(ledger, tenant, before, found, _reverted(stack, found, keys))
+    void_waiting(ledger, drifted, _DRIFTED)
+    return Observation(seen, stale)
 
 
-def _is_stale(found: Quota, last: Write) -> bool:
-    return found == last.before or is_half_moved(found, last.before, last.after)
+def accept(ledger: Ledger, tenant: str, found: Quota, keys: Keys, why: str) -> None:
+    """Takes the entry as it is found. Our proposals give these keys up, and go on with their other keys."""
+    ledger.store.quotas.see(tenant, found)
+    for proposal in ledger.store.proposals.find((*ON_CLUSTER, State.REPLACED), tenant) if keys else ():
+        if proposal.original is None:
+            continue
+        lost = [key for key in proposal.target.sets if key in keys]
+        rest = replace(proposal, original=proposal.original.keeping(keys, found), target=proposal.target.without(keys))
+        if not rest.target.sets:
+            ledger.move(proposal, State.VOIDED, why)
+        elif lost:
+            given_up = " or ".join(KAFKA_KEYS[key] for key in lost)
+            ledger.amend(rest, Happening.NARROWED, f"{why} It no longer sets {given_up}, and is now {rest.target}.")
+        else:
+            ledger.store.proposals.save(rest)
+
+
+def void_waiting(ledger: Ledger, changed: Mapping[str, Keys], why: str) -> None:
+    """What such a proposal showed as the current quota is no longer so. That may have come from a default."""
+    for proposal in ledger.store.proposals.open() if changed else ():
+        keys = {key for entry in precedence(proposal.tenant) for key in changed.get(entry, ())}
+        if not proposal.has_started and not keys.isdisjoint(proposal.target.sets):
+            ledger.move(proposal, State.VOIDED, why)
+
+
+def set_by_others(store: Store, tenant: str) -> set[Resource]:
+    """The keys of this tenant's entry that someone else has ever changed."""
+    drifts = store.journal.find(kinds=[Happening.DRIFT], tenant=tenant)
+    return {key for entry in drifts for key in (entry.before or NO_QUOTA).differing(entry.after or NO_QUOTA)}
+
+
+def _is_stale(ledger: Ledger, tenant: str, found: Quota, keys: Keys, patience: timedelta) -> bool:
+    """Whether it shows a value that we have only just replaced. A broker answers from its own copy, which can lag."""
+    last = ledger.store.quotas.last_write(tenant) if keys else None
+    if last is None or abs(ledger.now - last.at) >= patience:
+        return False
+    lately = ledger.store.journal.find(kinds=[Happening.WRITTEN], tenant=tenant, since=ledger.now - patience)
+    moves = [(entry.before or NO_QUOTA, entry.after or NO_QUOTA) for entry in lately]
+    was_there = any(found[key] == before[key] != after[key] for before, after in moves for key in keys)
+    return was_there or is_half_moved(found, last.before, last.after)
+
+
+def _reverted(stack: list[Proposal], found: Quota, keys: Keys) -> Proposal | None:
+    put_back = [key for key in keys if found[key] == original_of(stack)[key]]
+    return next((p for p in reversed(stack) if not set(put_back).isdisjoint(p.target.sets)), None)
+
+
+def _could_be_ours(stack: list[Proposal], key: Resource, found: Quota) -> bool:
+    """Whether a window, an expiry or a step that the backup had under way can have led to this value."""
+    moving = [p for p in stack if p.is_temporary or p.target.windows or p.state in (State.APPROVED, State.UNDOING)]
+    if not any(key in proposal.target.sets for proposal in moving):
+        return False
+    ends = [layered(original_of(stack), stack[:depth]) for depth in range(len(stack) + 1)]
+    ends += [proposal.spread.to_raw(window.quota) for proposal in stack for window in proposal.target.windows]
+    return min(end.limit(key) for end in ends) <= found.limit(key) <= max(end.limit(key) for end in ends)
+
+
+def _file_as_found(ledger: Ledger, tenant: str, before: Quota, found: Quota) -> None:
+    """It may be a temporary change of ours or anyone's edit, so it stays, but a person can roll it back."""
+    keys = found.differing(before)
+    stack = [p for p in ledger.store.proposals.find((*ON_CLUSTER, State.REPLACED), tenant) if p.has_started]
+    original = original_of(stack, before).keeping(keys, before)
+    for proposal in stack:
+        ledger.store.proposals.save(replace(proposal, original=original))
+    summary = "It was set after the backup, by the advisor or by someone else. The rates are per broker."
+    target = Target(tenant, found, keep=tuple(key for key in RESOURCES if key not in keys))
+    draft = Proposal(target, Origin.FOUND, summary, ledger.now, ledger.now, before, Spread(), found.is_below(before))
+    filed = ledger.store.proposals.add(replace(draft, original=original, verdict=State.UNVERIFIED))
+    ledger.move(filed, State.UNVERIFIED, summary)
+    text = f"Since the backup, the quota went from {before} to {found}. It stays; `rollback {filed.id}` puts it back."
+    ledger.store.journal.add(Entry(ledger.now, Happening.DRIFT, text, "unknown", tenant, None, before, found))
 
 
 def _report(ledger: Ledger, tenant: str, before: Quota, found: Quota, reverted: Proposal | None) -> None:
@@ -102,11 +194,3 @@ def _report(ledger: Ledger, tenant: str, before: Quota, found: Quota, reverted: 
             "Set cluster.writer to git and ship changes with `export`, or mark its tenants `managed: false`.",
             tenant,
         )
-
-
-def _void_approvals(ledger: Ledger, drifted: set[str]) -> None:
-    for proposal in ledger.store.proposals.open():
-        # What a waiting proposal showed as the current quota may have come from a default.
-        entries = precedence(proposal.tenant)[: 1 if proposal.has_started else None]
-        if not drifted.isdisjoint(entries):
-            ledger.move(proposal, State.VOIDED, "Someone else changed the quota.")

@@ -4,17 +4,19 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
+from advisor.advice.contradictions import contradiction
 from advisor.advice.guardrails import Conditions, auto_hold, differs, is_relief
 from advisor.advice.live import is_draining
 from advisor.changes.decisions import approve
 from advisor.changes.drafting import draft
 from advisor.changes.ledger import Ledger
-from advisor.changes.lifecycle import is_covered, lapse
+from advisor.changes.lifecycle import lapse
+from advisor.changes.observing import set_by_others
 from advisor.domain.clock import DAY, HOUR, WEEK, floor_time
 from advisor.domain.history import STEP
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Advice, Plan
-from advisor.domain.proposal import ADVISOR, Origin, Proposal, State, by_tenant
+from advisor.domain.proposal import ADVISOR, STORED, Origin, Proposal, State, by_tenant
 from advisor.domain.target import Target
 from advisor.planning.standing import InForce
 from advisor.policy.schema import Policy
@@ -22,6 +24,7 @@ from advisor.policy.tenants import Mode
 from advisor.store.database import Store
 
 _STALE_PLAN = 2 * DAY  # after an outage, or while planning keeps failing
+_AFTER_RELEASE = DAY
 
 
 def propose(store: Store, policy: Policy, plan: Plan, now: datetime) -> list[Proposal]:
@@ -56,21 +59,24 @@ def auto_approve(store: Store, policy: Policy, conditions: Conditions) -> list[P
             for proposal in store.proposals.open([State.PENDING])
             if policy.mode_for(proposal.tenant, proposal.name) is Mode.AUTO
             and proposal.expires > now
-            and is_covered(proposal, policy)
+            and not contradiction(proposal, policy)
         ]
         if not waiting:
             return []
         changed = store.journal.last_times([State.APPROVED, State.UNDOING], since=now - policy.guardrails.cooldown)
         others_wrote = store.journal.last_times([Happening.DRIFT])
-        ours = {p.tenant for p in store.proposals.open([State.APPLIED, State.VERIFIED]) if not p.is_temporary}
+        released = store.journal.last_times([State.RELEASED], since=now - _AFTER_RELEASE)
+        ours = by_tenant(p for p in store.proposals.open(STORED) if not p.is_temporary and p.approvers)
         # Planned changes and caps on live offenders each have a budget, so that a busy first day stops no cap.
         recent = [e for e in store.journal.find(kinds=[State.APPROVED], since=now - HOUR) if abs(now - e.at) < HOUR]
         used = Counter(store.proposals.get(e.proposal).origin for e in recent if e.actor == ADVISOR and e.proposal)
         planned_at = store.plans.made_at() or now
         approved = []
         for proposal in sorted(waiting, key=urgency):
-            if proposal.tenant in others_wrote and proposal.tenant not in ours:
+            if proposal.tenant in others_wrote and _overwrites_others(store, proposal, ours.get(proposal.tenant, [])):
                 ledger.hold(proposal, "Someone else set this quota, so changing it needs a person.")
+            elif proposal.is_cut and proposal.tenant in released:
+                ledger.hold(proposal, "A person released its cap less than a day ago, so a new one needs a person.")
             elif hold := auto_hold(proposal, policy, conditions, changed.get(proposal.tenant), used[proposal.origin]):
                 ledger.hold(proposal, hold)
             elif proposal.origin is Origin.PLAN and proposal.is_cut and abs(now - planned_at) > _STALE_PLAN:
@@ -86,6 +92,12 @@ def auto_approve(store: Store, policy: Policy, conditions: Conditions) -> list[P
 def urgency(proposal: Proposal) -> tuple[bool, int, bool]:
     """Sorts relief first, then what stops starvation, then other raises, then other cuts."""
     return not is_relief(proposal), -len(proposal.victims), proposal.is_cut
+
+
+def _overwrites_others(store: Store, proposal: Proposal, ours: list[Proposal]) -> bool:
+    """Whether it sets a key that someone else changed, and on which no person has approved a change of ours since."""
+    theirs = set_by_others(store, proposal.tenant).difference(*(layer.target.sets for layer in ours))
+    return not theirs.isdisjoint(proposal.target.sets)
 
 
 def _would_slow_a_drain(store: Store, proposal: Proposal, now: datetime) -> bool:
@@ -105,13 +117,16 @@ def _worthwhile(advice: Advice, policy: Policy, in_force: InForce, now: datetime
     current = Target(target.tenant, in_force.base(target.tenant), windows=in_force.windows(target.tenant))
     if not differs(current, target, by=policy.guardrails.min_change):
         return None
-    proposal = draft(policy, in_force, target, advice.name, Origin.PLAN, advice.summary, now)
+    if in_force.binding.refusal(target.tenant, target.limits):  # the quotas have changed since the plan was made
+        return None
+    proposal = draft(policy, in_force, target, advice.name, Origin.PLAN, advice.summary, now, advice.safe)
     needs_person = proposal.needs_person or (advice.no_cut if proposal.is_cut else None)
     return replace(proposal, victims=advice.victims, replay=advice.replay, risk=advice.risk, needs_person=needs_person)
 
 
 def _says_the_same(old: Proposal, new: Proposal) -> bool:
-    same_kind = (old.is_cut, bool(old.needs_person)) == (new.is_cut, bool(new.needs_person))
+    old_kind, new_kind = ((p.is_cut, bool(p.needs_person), bool(p.loss_warning), p.displaces) for p in (old, new))
+    same_kind = old_kind == new_kind
     return same_kind and set(old.target.sets) <= set(new.target.sets) and not differs(old.target, new.target)
 
 

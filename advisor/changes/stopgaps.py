@@ -4,26 +4,32 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
-from advisor.advice.guardrails import Conditions
+from advisor.advice.floors import least_ingress, least_request_time
+from advisor.advice.guardrails import Conditions, moved
 from advisor.advice.live import LiveView, Offender, capped, is_draining, relief
 from advisor.advice.spreads import during_flood
+from advisor.advice.steps import Pace
 from advisor.advice.wording import noun
 from advisor.changes.drafting import draft
 from advisor.changes.ledger import Ledger
 from advisor.changes.lifecycle import end
-from advisor.domain.clock import DAY, HOUR, WEEK
+from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK
 from advisor.domain.history import STEP
 from advisor.domain.journal import Happening
+from advisor.domain.platform import Health
 from advisor.domain.proposal import IN_FORCE, Origin, Proposal, State
-from advisor.domain.quota import Resource
+from advisor.domain.quota import NO_QUOTA, Quota, Resource
 from advisor.domain.target import Target
 from advisor.planning.standing import InForce
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import Mode
 from advisor.store.database import Store
+from advisor.store.facts import HEALTH
 
 LASTS = {Origin.EPISODE: HOUR, Origin.THROTTLING: DAY}  # unless it is still needed then
 _SPARE = 0.5  # a capped tenant that uses less of its cap than this has finished
+_CLEAR_CUT = 0.9  # of the present rate: a higher cap would change nothing
+_LOOSEN_AFTER = 10 * MINUTE  # since the last write, so that a cap does not swing with each lull
 
 
 class Stopgaps:
@@ -43,18 +49,23 @@ class Stopgaps:
             if not self._may_suggest(tenant, Origin.EPISODE):
                 continue
             live = self._in_force.live(tenant)
-            if caps := {o.resource: o.cap for o in counts if o.cap < 0.9 * live.limit(o.resource)}:
+            safe = self._safe_quota(tenant)
+            caps = {o.resource: cap for o in counts if (cap := _useful_cap(o, live, safe))}
+            if caps := {r: cap for r, cap in caps.items() if self._can_bind(tenant, r)}:
                 takes = " and ".join(f"{o.resource.show(o.rate)}, {o.part:.0%} of {noun(o.resource)}" for o in counts)
                 summary = f"The cluster is full: {self._view.describe()}. {tenant} takes {takes}."
-                slowdown = max(o.rate / o.cap for o in counts)
+                slowdown = max(o.rate / caps[o.resource] for o in counts if o.resource in caps)
                 risk = f"What it is sending takes {slowdown:.1f} times as long, and it has to wait or buffer meanwhile."
-                self._file(capped(tenant, live, caps), Origin.EPISODE, summary, risk)
+                self._file(capped(tenant, live, caps), Origin.EPISODE, summary, risk, safe)
 
     def relieve(self) -> None:
         view, room = self._view, self._view.room()
         for tenant, short in view.throttled().items():
             name = view.recent.names.get(tenant)
             if not self._may_suggest(tenant, Origin.THROTTLING) or self._is_meant_to_wait(tenant, name):
+                continue
+            short = [resource for resource in short if self._can_bind(tenant, resource)]
+            if not short:
                 continue
             live, base = self._in_force.live(tenant), self._in_force.base(tenant)
             # With no capacity to measure room against, one raise is all that a runaway can get.
@@ -73,17 +84,46 @@ class Stopgaps:
         throttled = self._view.throttled(throughout=False) if stopgaps else {}
         for proposal in stopgaps:
             is_cap, tenant = proposal.origin is Origin.EPISODE, proposal.tenant
-            if (
-                proposal.state is State.PENDING and is_cap and not episode_is_open
-            ):  # not at each lull, or it would come and go
+            # Not at each lull, or it would come and go.
+            if proposal.state is State.PENDING and is_cap and not episode_is_open:
                 self._ledger.move(proposal, State.SUPERSEDED, "The episode is over.")
             elif proposal.state is State.APPLIED and proposal.until:
                 needed = tenant in throttled or any(self._uses(proposal, r) for r in proposal.target.sets)
                 if is_cap and not needed:
                     end(self._ledger, proposal, "It is no longer needed.")
-                elif needed and self._may_prolong(proposal, proposal.until):
+                elif is_cap and not episode_is_open and (looser := self._looser(proposal, throttled.get(tenant, []))):
+                    self._loosen(proposal, looser)
+                elif (tenant in throttled if is_cap else needed) and self._may_prolong(proposal, proposal.until):
                     longer = replace(proposal, until=self._now + LASTS[proposal.origin])
                     self._ledger.amend(longer, Happening.EXTENDED, "It is still needed.")
+
+    def _looser(self, cap: Proposal, throttled: list[Resource]) -> dict[Resource, float]:
+        """Higher rates for a cap that throttles its tenant while the cluster has room."""
+        last, quota = self._store.quotas.last_write(cap.tenant), cap.target.quota
+        if last and abs(self._now - last.at) < _LOOSEN_AFTER:
+            return {}
+        rates = {r: self._view.loosened(r, quota.limit(r)) for r in throttled if r in cap.target.sets}
+        return {resource: rate for resource, rate in rates.items() if moved(quota.limit(resource), rate)}
+
+    def _loosen(self, cap: Proposal, rates: dict[Resource, float]) -> None:
+        target = replace(cap.target, quota=Quota.build(rates.get).over(cap.target.quota))
+        under = Target(cap.tenant, self._in_force.base(cap.tenant), windows=self._in_force.windows(cap.tenant))
+        unheld = under.at(self._now, self._policy.timezone)
+        if all(target.quota.limit(resource) >= unheld.limit(resource) for resource in target.sets):
+            end(self._ledger, cap, "The cluster has room for all that its own quota allows.")
+        else:
+            why = f"The cluster has room, so the cap rises to {target}."
+            self._ledger.amend(replace(cap, target=target), Happening.LOOSENED, why)
+
+    def _can_bind(self, tenant: str, resource: Resource) -> bool:
+        return self._in_force.binding.refusal(tenant, [resource]) is None
+
+    def _safe_quota(self, tenant: str) -> Quota:
+        """A flood has no known end, so it can fill all of its producers' buffers."""
+        view = self._view
+        least = least_ingress(self._policy.rule_for(tenant, view.recent.names.get(tenant)))
+        request_time, ingress = view.highest(tenant, Resource.REQUEST), view.highest(tenant, Resource.INGRESS)
+        return Quota(least, None, least_request_time(request_time, ingress, least))
 
     @cached_property
     def _in_force(self) -> InForce:
@@ -114,7 +154,8 @@ class Stopgaps:
         # Data from before the last write settled says nothing of the quota now in force.
         last = self._store.quotas.last_write(tenant)
         platform = policy.cluster.platform
-        settling = max(recent.step, policy.guardrails.step_interval) if platform.cuts_in_steps else platform.settles_in
+        pace = Pace.of((self._store.facts.get(HEALTH) or Health()).settings, policy.guardrails.step_interval)
+        settling = max(recent.step, pace.interval) if platform.cuts_in_steps else platform.settles_in
         if last and not (last.done and last.at + settling <= recent.end - recent.step):
             return False
         return not any(
@@ -136,10 +177,11 @@ class Stopgaps:
         sets = {resource for proposal in earlier for resource in proposal.target.sets}
         return replace(target, keep=tuple(resource for resource in target.keep if resource not in sets))
 
-    def _file(self, target: Target, origin: Origin, summary: str, risk: str) -> None:
+    def _file(self, target: Target, origin: Origin, summary: str, risk: str, safe: Quota = NO_QUOTA) -> None:
         """It has no replay: it answers the last few minutes, and there is no time to run weeks again."""
         tenant, recent, target = target.tenant, self._view.recent, self._carried_over(target, origin)
-        proposal = draft(self._policy, self._in_force, target, recent.names.get(tenant), origin, summary, self._now)
+        name = recent.names.get(tenant)
+        proposal = draft(self._policy, self._in_force, target, name, origin, summary, self._now, safe)
         if origin is Origin.EPISODE:
             spread = during_flood(proposal.spread, recent, tenant, self._in_force.health.brokers)
             needs_person = proposal.needs_person or self._why_not_alone(target)
@@ -156,3 +198,9 @@ class Stopgaps:
             if any(is_draining(week, resource) for resource in target.sets):
                 return "It seems to be draining a backlog, so capping it needs a person."
         return None
+
+
+def _useful_cap(offender: Offender, live: Quota, safe: Quota) -> float | None:
+    """A cap that loses no message, if that slows the tenant at all. A lower one will wait for a person."""
+    present = _CLEAR_CUT * min(offender.rate, live.limit(offender.resource))
+    return next((cap for cap in (max(offender.cap, safe[offender.resource] or 0), offender.cap) if cap < present), None)

@@ -10,20 +10,26 @@ from datetime import datetime
 
 from advisor.advice.guardrails import Conditions
 from advisor.advice.readings import Readings
+from advisor.advice.steps import Pace
 from advisor.changes import lifecycle
 from advisor.changes.conditions import read_conditions
 from advisor.changes.decisions import undo
-from advisor.changes.intents import Holder, Intents, Wait, cause_of
+from advisor.changes.intents import Holder, Intents, RecentCuts, Wait, cause_of
 from advisor.changes.ledger import Ledger
-from advisor.changes.observing import abandon, confirm, is_half_moved, notice_drift, settle_doubts
+from advisor.changes.observing import Keys, abandon, confirm, is_half_moved, notice_drift, settle_doubts
+from advisor.changes.rescaling import raise_to_least
 from advisor.clusters.base import Cluster
+from advisor.domain.binding import Binding
 from advisor.domain.clock import MINUTE, SECOND, Clock
 from advisor.domain.journal import Happening, Write
+from advisor.domain.platform import Health
 from advisor.domain.proposal import ADVISOR, ON_CLUSTER, Proposal, State, Undo, by_tenant, original_of
-from advisor.domain.quota import NO_QUOTA, Quota
+from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, precedence
+from advisor.planning.standing import binding_of
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import Mode
 from advisor.store.database import Store
+from advisor.store.facts import HEALTH
 
 _READ_BACK_PAUSES = (0.05, 0.2, 0.75)  # seconds; what is still unseen after these stays in doubt for a later pass
 _AFTER_REFUSAL = 5 * MINUTE
@@ -51,38 +57,48 @@ class Writer:
         patience = policy.cluster.platform.settles_in / 4
         found = self.cluster.quotas()
         with store.transaction():
-            ledger = Ledger(store, self._clock.now())
+            ledger, health = Ledger(store, self._clock.now()), store.facts.get(HEALTH) or Health()
             self._keep_time(ledger.now)
             conditions = read_conditions(store, readings, ledger.now)
-            intents = self._intents(policy, conditions, holder, found, readings)
             in_doubt = settle_doubts(ledger, found, patience)
             blocked = {write.tenant for write in in_doubt}
-            live = notice_drift(ledger, found, blocked, patience, _from_git(intents))
-            intents = replace(intents, live=live)
+            intents = self._intents(policy, conditions, holder, found, readings, health)
+            observed = notice_drift(ledger, found, blocked, patience, _from_git(intents))
+            intents, blocked = replace(intents, live=observed.live), blocked | observed.stale
+            binding = binding_of(observed.live, health, store.proposals.open(), policy)
             lifecycle.lapse(ledger, policy)
-            lifecycle.start(ledger, policy, conditions, live)
-            writes = self._record_intents(ledger, intents, blocked, outcome)
+            lifecycle.follow_binding(ledger, binding)
+            lifecycle.start(ledger, policy, conditions, observed.live)
+            if policy.cluster.writer == "advisor" and policy.cluster.platform.per_broker:
+                raise_to_least(ledger, health)
+            writes = self._record_intents(ledger, intents, binding, blocked, outcome)
         half_moved = [w for w in in_doubt if is_half_moved(found.get(w.tenant, NO_QUOTA), w.before, w.after)]
         if policy.mode is not Mode.ADVISE:
             writes += half_moved
         if writes:
-            self._send(writes, intents, outcome)
+            self._send(writes, intents, binding, outcome)
         if len(outcome.written) + len(outcome.refused) < len({*blocked, *(write.tenant for write in writes)}):
             outcome.come_back(self._clock.now() + 2 * SECOND)
         return outcome
 
     def _intents(
-        self, policy: Policy, conditions: Conditions, holder: Holder, live: dict[str, Quota], readings: Readings | None
+        self,
+        policy: Policy,
+        conditions: Conditions,
+        holder: Holder,
+        live: dict[str, Quota],
+        readings: Readings | None,
+        health: Health,
     ) -> Intents:
-        history = self._store.history
-        reading = readings.of if readings and conditions.fresh else lambda tenant: NO_QUOTA
+        history, pace = self._store.history, Pace.of(health.settings, policy.guardrails.step_interval)
         return Intents(
             policy,
             conditions,
             holder,
             live,
-            reading,
-            self._store.quotas.last_write,
+            reading=readings.of if readings and conditions.fresh else lambda tenant: NO_QUOTA,
+            pace=pace if policy.cluster.platform.cuts_in_steps else None,
+            cuts=RecentCuts(self._store.quotas.writes_since(conditions.now - pace.interval)),
             names=lambda: dict.fromkeys(history.tenants()) | history.names(),
         )
 
@@ -90,26 +106,29 @@ class Writer:
         """Forgets refusals that are due another try. If the clock was set back, each wait counts from now."""
         refusals = self._refused_until.items()
         self._refused_until = {key: until for key, until in refusals if now < until <= now + _AFTER_REFUSAL}
-        for tenant in self._store.quotas.changed_since(now):
-            if write := self._store.quotas.last_write(tenant):
-                self._store.quotas.save_write(replace(write, at=now, last_cut=write.last_cut and now))
+        for write in self._store.quotas.writes_since(now):
+            self._store.quotas.save_write(replace(write, at=now, last_cut=write.last_cut and now))
 
     def _stacks(self) -> dict[str, list[Proposal]]:
         return by_tenant(proposal for proposal in self._store.proposals.open(ON_CLUSTER) if proposal.has_started)
 
-    def _record_intents(self, ledger: Ledger, intents: Intents, blocked: set[str], outcome: Pass) -> list[Write]:
+    def _record_intents(
+        self, ledger: Ledger, intents: Intents, binding: Binding, blocked: set[str], outcome: Pass
+    ) -> list[Write]:
         writes = []
-        for tenant, stack in self._stacks().items():
+        # Defaults go last, and so wait while those that could inherit them are being cut.
+        for tenant, stack in sorted(self._stacks().items(), key=lambda item: -len(precedence(item[0]))):
             if tenant in blocked:
                 continue
             wanted = intents.wanted(stack)
             if wanted == intents.live.get(tenant, NO_QUOTA):
-                lifecycle.arrive(ledger, stack)
+                lifecycle.arrive(ledger, stack, binding)
                 continue
             match intents.next(stack, wanted):
                 case Write() as write if (tenant, write.after) not in self._refused_until:
                     self._store.quotas.save_write(write)
                     ledger.record(write, Happening.INTENT, write.why)
+                    intents.cuts.add(write)
                     writes.append(write)
                 case Wait(until=datetime() as due):
                     outcome.come_back(due)
@@ -117,8 +136,8 @@ class Writer:
                     ledger.hold(cause_of(stack), why)
         return writes
 
-    def _send(self, writes: list[Write], intents: Intents, outcome: Pass) -> None:
-        outcome.refused = self.cluster.write({write.tenant: write.after for write in writes})
+    def _send(self, writes: list[Write], intents: Intents, binding: Binding, outcome: Pass) -> None:
+        outcome.refused = self.cluster.write({write.tenant: _changed_keys_only(write) for write in writes})
         found = self._read_back([write for write in writes if write.tenant not in outcome.refused])
         with self._store.transaction():
             ledger = Ledger(self._store, self._clock.now())
@@ -129,21 +148,21 @@ class Writer:
                         # The move began before a restart, so only we know where to put the tenant back.
                         self._store.quotas.see(write.tenant, NO_QUOTA)
                         intents = replace(intents, live=intents.live | {write.tenant: NO_QUOTA})
-                elif found.get(write.tenant, NO_QUOTA) == write.after:
+                elif _shows(found, write):
                     confirm(ledger, write)
                     outcome.written.append(write)
             now_live = {write.tenant: write.after for write in outcome.written}
             intents, stacks = replace(intents, live=intents.live | now_live), self._stacks()
             for tenant in (*now_live, *outcome.refused):
                 if tenant in stacks and intents.wanted(stacks[tenant]) == intents.live.get(tenant, NO_QUOTA):
-                    lifecycle.arrive(ledger, stacks[tenant])
+                    lifecycle.arrive(ledger, stacks[tenant], binding)
                 else:
                     outcome.come_back(ledger.now + SECOND)
 
     def _read_back(self, writes: list[Write]) -> dict[str, Quota]:
         found = self.cluster.quotas()
         for pause in _READ_BACK_PAUSES:  # a broker answers from its own copy, which can lag
-            if all(found.get(write.tenant, NO_QUOTA) == write.after for write in writes):
+            if all(_shows(found, write) for write in writes):
                 break
             self._clock.sleep(pause * SECOND)
             found = self.cluster.quotas()
@@ -160,13 +179,24 @@ class Writer:
             ledger.hold(proposal, why)
 
 
-def _from_git(intents: Intents) -> Callable[[list[Proposal], Quota], bool]:
-    """Tells whether a quota that we did not write is our own patch, landed or landing."""
+def _changed_keys_only(write: Write) -> Quota:
+    changed = write.before.differing(write.after)
+    return replace(write.after, untouched=tuple(key for key in RESOURCES if key not in changed))
 
-    def is_ours(stack: list[Proposal], found: Quota) -> bool:
+
+def _shows(live: dict[str, Quota], write: Write) -> bool:
+    found = live.get(write.tenant, NO_QUOTA)
+    return write.has_landed(found) and not is_half_moved(found, write.before, write.after)
+
+
+def _from_git(intents: Intents) -> Callable[[list[Proposal], Quota], Keys]:
+    """Tells which keys of a quota that we did not write are our own patch, landed or landing."""
+
+    def ours(stack: list[Proposal], found: Quota) -> Keys:
         if intents.policy.cluster.writer != "git":
-            return False
+            return ()
         wanted = intents.wanted(stack)
-        return found == wanted or is_half_moved(found, original_of(stack), wanted)
+        is_landing = is_half_moved(found, original_of(stack), wanted)
+        return [key for key in RESOURCES if is_landing or found[key] == wanted[key]]
 
-    return is_ours
+    return ours

@@ -28,12 +28,16 @@ def restore(
 ) -> None:
     """Replace the database with a backup, and keep the old one beside it.
 
-    Stop the daemon first. The advisor comes back paused, and quotas written since the backup are left as they are.
+    Stop the daemon first. The advisor comes back paused, and changes no quota.
     """
     from advisor.changes import restoring
 
-    kept = restoring.restore(file, database, person(), SystemClock().now())
+    restored = restoring.restore(file, database, person(), SystemClock().now())
     say(f"Restored {database} from {file}.")
-    if kept:
-        say(f"The database that was there is now {kept}.")
-    say("The advisor is paused. Start the daemon, look in `audit` for quotas that changed since, then `resume`.")
+    if restored.kept:
+        say(f"The database that was there is now {restored.kept}.")
+    if restored.knows_changes:
+        say("Its record of changes was carried over, so temporary ones still end and all can be rolled back.")
+    else:
+        say("Nothing tells what was changed since the backup. `audit` will list each quota that differs, to roll back.")
+    say("The advisor is paused. Start the daemon, then `resume`.")

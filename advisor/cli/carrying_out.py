@@ -40,7 +40,7 @@ def carry_out(store: Store, policy_path: Path, decided: Sequence[Proposal]) -> N
     print(patch, end="")
     if not decided:
         say("The cluster holds what has been decided." if is_ours else "The daemon is running, and needs no help.")
-    if any(proposal.state in (State.FAILED, State.VOIDED, State.EXPIRED) for proposal in outcomes):
+    if any(proposal.state in (State.FAILED, State.VOIDED, State.EXPIRED, State.NOT_BINDING) for proposal in outcomes):
         raise AdvisorError("Not everything was carried out.")
 
 

@@ -2,23 +2,28 @@
 
 import getpass
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, confirm
 
 from advisor.cli.options import DATABASE, POLICY, DatabaseFile, PolicyFile, duration, moment
 from advisor.domain.clock import SystemClock
-from advisor.domain.errors import InputError
+from advisor.domain.errors import AdvisorError, InputError
 from advisor.domain.proposal import ADVISOR, Proposal, State
+from advisor.domain.tenant import printable
+from advisor.domain.units import count
 from advisor.reports.terminal import say
 
 if TYPE_CHECKING:
     from advisor.store.database import Store
 
 Numbers = Annotated[list[int] | None, Argument(metavar="[PROPOSAL]...", help="Numbers, as `proposals` shows them.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first. Only a terminal is ever asked.")]
 Reason = Annotated[str, Option(help="Why, for the journal.")]
 
 
@@ -28,6 +33,7 @@ def approve(
     lasts: Annotated[
         timedelta | None, Option("--for", parser=duration, metavar="DURATION", help="Only for this long, such as 1d.")
     ] = None,
+    yes: Yes = False,
     policy: PolicyFile = POLICY,
     database: DatabaseFile = DATABASE,
 ) -> None:
@@ -37,13 +43,16 @@ def approve(
     if bool(numbers) == every:
         raise InputError("Name the proposals to approve, or give --all.")
     store, actor, now = _begin(database)
+    if every:
+        chosen = [p for p in store.proposals.open([State.PENDING]) if p.expires > now and actor not in p.approvers]
+    else:
+        chosen = [store.proposals.get(number) for number in dict.fromkeys(numbers or ())]
+    warned = _warn(proposal for proposal in chosen if proposal.state is State.PENDING)
+    if chosen and (every or warned):
+        _ask(f"Approve {count(len(chosen), 'proposal')}?", chosen if every else (), yes)
     with store.transaction():
-        if every:
-            waiting = store.proposals.open([State.PENDING])
-            numbers = [
-                proposal.id for proposal in waiting if proposal.expires > now and actor not in proposal.approvers
-            ]
-        decided = [decisions.approve(store, number, actor, now, lasts) for number in dict.fromkeys(numbers or ())]
+        now = SystemClock().now()
+        decided = [decisions.approve(store, proposal.id, actor, now, lasts) for proposal in chosen]
     _follow_up(store, policy, decided)
 
 
@@ -72,6 +81,7 @@ def rollback(
     numbers: Numbers = None,
     since: Annotated[str | None, Option(metavar="WHEN", help="Everything approved since then: 2h, or a time.")] = None,
     reason: Reason = "",
+    yes: Yes = False,
     policy: PolicyFile = POLICY,
     database: DatabaseFile = DATABASE,
 ) -> None:
@@ -81,9 +91,13 @@ def rollback(
     if bool(numbers) == bool(since):
         raise InputError("Name the proposals to roll back, or give --since.")
     store, actor, now = _begin(database)
+    start = moment(since, now) if since else None
+    if start and (late := decisions.approved_since(store, start)):
+        _ask(f"Roll back {count(len(late), 'change')}, and any since then that they replaced?", late, yes)
     with store.transaction():
-        if since:
-            undone = decisions.roll_back_since(store, moment(since, now), actor, now, reason)
+        now = SystemClock().now()
+        if start:
+            undone = decisions.roll_back_since(store, start, actor, now, reason)
         else:  # newest first, since a later one may have replaced an earlier one
             undone = [
                 decisions.roll_back(store, n, actor, now, reason) for n in sorted(set(numbers or ()), reverse=True)
@@ -96,6 +110,7 @@ def override(
     tier: Annotated[str, Option(help="The tier to give it.")],
     lasts: Annotated[timedelta, Option("--for", parser=duration, metavar="DURATION", help="How long, such as 4h.")],
     reason: Reason = "",
+    yes: Yes = False,
     policy: PolicyFile = POLICY,
     database: DatabaseFile = DATABASE,
 ) -> None:
@@ -106,7 +121,37 @@ def override(
     loaded = load_policy(policy)
     store, actor, now = _begin(database)
     target = drafting.tier_target(loaded, tenant, tier)
-    _follow_up(store, policy, [drafting.override(store, loaded, target, actor, now, lasts, reason)])
+    if _warn([drafting.draft_override(store, loaded, target, actor, now, lasts)]):
+        _ask("Override it all the same?", (), yes)
+    _follow_up(store, policy, [drafting.override(store, loaded, target, actor, SystemClock().now(), lasts, reason)])
+
+
+def adopt(yes: Yes = False, policy: PolicyFile = POLICY, database: DatabaseFile = DATABASE) -> None:
+    """Move the database to a cluster that was rebuilt, and so has a new id.
+
+    History stays. Our changes stay ours where the new cluster has the same quotas, and the rest are void.
+    """
+    from advisor.changes import identity
+    from advisor.clusters.connect import open_cluster
+    from advisor.policy.loading import load_policy
+    from advisor.store.facts import CLUSTER_ID
+
+    loaded = load_policy(policy)
+    store, actor, _ = _begin(database)
+    store.belong_to(loaded.cluster.name)
+    if (cluster := open_cluster(loaded, SystemClock())) is None:
+        raise InputError("The policy gives no cluster.kind, so there is no cluster to adopt.")
+    with closing(cluster):
+        new_id = cluster.health().cluster_id
+        if new_id is None or not identity.mismatch(store, new_id):
+            say("The database already belongs to this cluster.")
+            return
+        old_id = store.facts.get(CLUSTER_ID)
+        _ask(f"Move it from {old_id} to {new_id}? Whatever is still set on {old_id} will not be undone.", (), yes)
+        voided = identity.adopt(store, new_id, cluster.quotas(), actor, SystemClock().now())
+    say(f"The database now belongs to {new_id}.")
+    for proposal in voided:
+        say(f"Proposal {proposal.id} for {proposal.tenant} is void, since this cluster lacks it: {proposal.target}.")
 
 
 def pause(reason: Reason = "", database: DatabaseFile = DATABASE) -> None:
@@ -132,6 +177,23 @@ def person() -> str:
     except (KeyError, OSError):  # a container's user may have no name
         return f"uid {os.getuid()}"
     return f"user {name}" if name == ADVISOR else name
+
+
+def _warn(proposals: Iterable[Proposal]) -> bool:
+    warnings = [f"{proposal.tenant}: {proposal.loss_warning}" for proposal in proposals if proposal.loss_warning]
+    for warning in warnings:
+        print(printable(warning), file=sys.stderr)
+    return bool(warnings)
+
+
+def _ask(question: str, about: Sequence[Proposal], yes: bool) -> None:
+    """A script is not asked, since nobody is there to answer."""
+    if yes or not (sys.stdin and sys.stdin.isatty()):
+        return
+    for proposal in about:
+        print(printable(f"{proposal.id:>5}  {proposal.tenant}: {proposal.target}"), file=sys.stderr)
+    if not confirm(printable(question), err=True):
+        raise AdvisorError("Nothing was changed.")
 
 
 def _begin(database: Path) -> tuple["Store", str, datetime]:

@@ -31,7 +31,7 @@ def demo(output: Annotated[Path, Option(help="Where to write the report.")] = Pa
 
 
 def _tell(outcome: "Outcome") -> None:
-    from advisor.domain.proposal import IN_FORCE
+    from advisor.domain.proposal import BINDING
     from advisor.reports.plan import tell
 
     plan, cluster = outcome.first_plan, outcome.cluster
@@ -43,7 +43,7 @@ def _tell(outcome: "Outcome") -> None:
             say(tell(finding, plan))
     say()
     say("Changed", "bold")
-    changes = outcome.store.proposals.open(IN_FORCE)
+    changes = outcome.store.proposals.open(BINDING)
     for proposal in changes:
         if not proposal.target.tier:
             say(f"{proposal.tenant}: {proposal.target}")

@@ -15,7 +15,7 @@ def proposals(
     format: TableOrJson = "table",
     database: DatabaseFile = DATABASE,
 ) -> None:
-    """List proposals that wait for a decision or are under way."""
+    """List proposals that wait for a decision, are under way, or do not bind."""
     from advisor.reports.proposals import print_proposal, print_proposals
     from advisor.store.database import Store
 
@@ -24,6 +24,6 @@ def proposals(
         proposal = store.proposals.get(number)
         print_json(proposal) if format == "json" else print_proposal(proposal, store.journal.find(proposal=number))
         return
-    states = tuple(State) if everything else (State.PENDING, State.APPROVED, State.UNDOING)
+    states = tuple(State) if everything else (State.PENDING, State.APPROVED, State.UNDOING, State.NOT_BINDING)
     found, total = store.proposals.page(states, tenant, limit or None)
     print_json(found) if format == "json" else print_proposals(found, total)

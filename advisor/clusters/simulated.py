@@ -5,6 +5,7 @@ A full cluster serves everyone in proportion to what they offer, and what is not
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -14,6 +15,9 @@ from advisor.domain.clock import MINUTE, WEEK, Clock
 from advisor.domain.history import History, Metric, Signal, Usage
 from advisor.domain.platform import Health
 from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, effective
+from advisor.domain.tenant import Entity
+
+CLIENT_ID = "app"  # of every simulated user
 
 _CATCH_UP = 2.0
 
@@ -31,6 +35,7 @@ class SimulatedCluster:
         self.shares = np.array([workload.share or 1 / brokers for workload in workloads])
         self.capacity = np.array([capacity.limit(direction) for direction in DIRECTIONS])
         self._clock = clock
+        self._clients = [replace(e, client=e.client or CLIENT_ID).tenant for e in map(Entity.of, self.tenants)]
         self._raw: dict[str, Quota] = {}
         self._is_job = np.array([workload.is_job for workload in workloads])
         self._keeps_backlog = np.array([workload.keeps_backlog for workload in workloads])
@@ -49,8 +54,11 @@ class SimulatedCluster:
 
     def write(self, quotas: Mapping[str, Quota]) -> dict[str, str]:
         self._advance()
-        self._raw = {tenant: raw for tenant, raw in {**self._raw, **quotas}.items() if raw != NO_QUOTA}
-        bound = [effective(self._raw, tenant) for tenant in self.tenants]
+        written = {
+            tenant: raw.keeping(raw.untouched, self._raw.get(tenant, NO_QUOTA)) for tenant, raw in quotas.items()
+        }
+        self._raw = {tenant: raw for tenant, raw in (self._raw | written).items() if raw != NO_QUOTA}
+        bound = [effective(self._raw, client) for client in self._clients]
         self._limits = np.array([[raw.limit(direction) for raw in bound] for direction in DIRECTIONS])
         return {}
 

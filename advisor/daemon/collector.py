@@ -15,7 +15,7 @@ from advisor.domain.history import STEP, Floats, History, Signal
 from advisor.domain.progress import Progress, unwatched
 from advisor.sources.base import Source
 from advisor.store.database import Store
-from advisor.store.facts import RECOVERING_UNTIL, Fact
+from advisor.store.facts import RECOVERING_UNTIL, STUCK, Fact
 
 RECENT_INTERVALS = 3
 
@@ -86,6 +86,8 @@ class Collector:
     def _recovering(self, history: History) -> Floats:
         """By the source's own signal, or by what the brokers have told us."""
         epochs, recovering = history.epochs, flagged(history, Signal.RECOVERING)
+        if stuck := self._store.facts.get(STUCK):  # the source cannot tell a partition that comes and goes from that
+            recovering &= epochs < stuck.since.timestamp()
         if told := self._store.facts.get(RECOVERING_UNTIL):
             recovering |= (epochs < told.timestamp()) & (epochs >= (told - RECOVERY_LASTS - _REREAD - STEP).timestamp())
         # Unknown replaces nothing, so a step that was once flagged stays flagged when it is read again.

@@ -1,6 +1,6 @@
 """One cycle from end to end, on one thread: what `run --once`, the demo and the scenario tests run."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from advisor.clusters.base import Cluster
 from advisor.daemon.collector import Collector
@@ -63,6 +63,13 @@ class Cycle:
         if self.executor and "cluster" not in self.troubles.current():
             with self.troubles.caught("cluster"):
                 finish(self.executor, self.watcher.collector, policy, self._clock, "command")
+
+    def wait(self, policy: Policy, until: datetime) -> None:
+        """Lets the clock run on to the next cycle, and takes each step of a cut as it falls due."""
+        while self.executor and (due := self.executor.again_at) and self._clock.now() < due < until:
+            self._clock.sleep(due - self._clock.now())
+            self.act(policy)
+        self._clock.sleep(max(until - self._clock.now(), timedelta(0)))
 
     def act(self, policy: Policy) -> None:
         """Carries out whatever is due, as the daemon does several times a second."""

@@ -77,7 +77,7 @@ def run_demo(database: Path, progress: Progress) -> Outcome:
     first_plan = None
     for step in range(AFTER // STEP + 1):  # the last cycle makes a plan from the whole week
         progress("Running a week of cycles", step * STEP / AFTER)
-        clock.time = started + step * STEP
+        cycle.wait(policy, started + step * STEP)
         if troubles := cycle.run(policy).troubles:
             raise AdvisorError("\n".join(troubles))
         first_plan = first_plan or cycle.watcher.plans.latest

@@ -1,9 +1,11 @@
 """The daemon's hands: it alone talks to the cluster's quotas, and nothing slow runs on its thread."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from advisor.advice.readings import Readings
-from advisor.changes.conditions import note_recovery
+from advisor.changes.conditions import follow_health, note_recovery
+from advisor.changes.identity import confirm_identity
 from advisor.changes.intents import Holder
 from advisor.changes.writer import Pass, Writer
 from advisor.clusters.base import Cluster
@@ -25,40 +27,46 @@ class Executor:
         self._troubles = troubles
         self._journal_seen = -1
         self._minute: datetime | None = None
-        self._again_at: datetime | None = None
+        self.again_at: datetime | None = None
         self._silent_since: datetime | None = None
 
     def tick(self, policy: Policy, readings: Readings | None) -> None:
         """Makes a pass each minute, for the windows, and whenever there is a new decision or a step is due."""
         now = self._clock.now()
         minute = floor_time(now, min(MINUTE, policy.history.interval) if policy.history else MINUTE)
-        is_due = minute != self._minute or (self._again_at is not None and now >= self._again_at)
+        is_due = minute != self._minute or (self.again_at is not None and now >= self.again_at)
         if not is_due and self._store.journal.last_id() == self._journal_seen:
             return
-        self._journal_seen, self._again_at = self._store.journal.last_id(), now + _AFTER_FAILURE
+        self._journal_seen, self.again_at = self._store.journal.last_id(), now + _AFTER_FAILURE
         with self._troubles.caught("cluster"):
             if minute != self._minute or "cluster" in self._troubles.current():
                 self._minute = minute
-                self._follow_health(policy, now)
-            self._again_at = self.run(policy, readings, "daemon").again_at
+                self.check_health(policy)
+            self.again_at = self.run(policy, readings, "daemon").again_at
 
-    def _follow_health(self, policy: Policy, now: datetime) -> None:
-        """Brokers that were there, and all stay silent for a minute, are missing too. A cloud's API is no broker."""
+    def check_health(self, policy: Policy) -> None:
+        """Raises if the cluster is silent, or is not the one that the database belongs to."""
+        store = self._store
         try:
-            self.check_health()
+            health = self.writer.cluster.health()
         except ClusterError:
-            self._silent_since = self._silent_since or now
-            was_there = self._store.facts.get(HEALTH) and policy.cluster.platform.per_broker
-            if was_there and now - self._silent_since >= MINUTE:
-                note_recovery(self._store, now, "no broker answers")
+            self._follow_silence(policy)
             raise
         self._silent_since = None
+        confirm_identity(store, health.cluster_id)
+        known = store.facts.get(HEALTH)
+        if known and health.settings is None:
+            health = replace(health, settings=known.settings)
+        if health != known:
+            store.facts.set(HEALTH, health)
+        follow_health(store, health, self._clock.now())
 
-    def check_health(self) -> None:
-        health = self.writer.cluster.health()
-        if health != self._store.facts.get(HEALTH):
-            self._store.facts.set(HEALTH, health)
-        note_recovery(self._store, self._clock.now(), health.trouble)
+    def _follow_silence(self, policy: Policy) -> None:
+        """Brokers that were there, and all stay silent for a minute, are missing too. A cloud's API is no broker."""
+        now = self._clock.now()
+        self._silent_since = self._silent_since or now
+        if self._store.facts.get(HEALTH) and policy.cluster.platform.per_broker and now - self._silent_since >= MINUTE:
+            note_recovery(self._store, now, "no broker answers")
 
     def run(self, policy: Policy, readings: Readings | None, holder: Holder) -> Pass:
         outcome = self.writer.run(policy, readings, holder)

@@ -7,7 +7,6 @@ from advisor.changes.intents import Holder
 from advisor.changes.writer import Pass
 from advisor.daemon.collector import Collector
 from advisor.daemon.executor import Executor
-from advisor.daemon.troubles import log
 from advisor.domain.clock import SECOND, Clock
 from advisor.domain.errors import SourceError
 from advisor.policy.schema import Policy
@@ -23,25 +22,21 @@ def finish(
     stopping: Callable[[], bool] = bool,
 ) -> None:
     """Returns once all that is left waits for something other than time. The caller holds the lock."""
-    has_warned = False
     while not stopping():
-        executor.check_health()
-        readings, failure = _look(collector, policy, clock)
-        outcome = executor.run(policy, readings, holder)
+        executor.check_health(policy)
+        outcome = executor.run(policy, _look(collector, policy, clock), holder)
         report(outcome)
         if outcome.again_at is None:
             return
-        if failure and not has_warned:
-            log.warning("With no fresh reading, a cut takes more steps. %s", failure)
-            has_warned = True
         while not stopping() and (left := outcome.again_at - clock.now()).total_seconds() > 0:
             clock.sleep(min(left, SECOND))
 
 
-def _look(collector: Collector | None, policy: Policy, clock: Clock) -> tuple[Readings | None, SourceError | None]:
+def _look(collector: Collector | None, policy: Policy, clock: Clock) -> Readings | None:
+    """Only auto mode's own cuts need a reading, and they say so while they wait for one."""
     if collector is None or policy.history is None:
-        return None, None
+        return None
     try:
-        return Readings(collector.look(clock.now(), policy.history.interval), clock.now()), None
-    except SourceError as error:
-        return None, error
+        return Readings(collector.look(clock.now(), policy.history.interval), clock.now())
+    except SourceError:
+        return None

@@ -12,10 +12,10 @@ from advisor.daemon.watcher import EPISODE_SINCE
 from advisor.domain.journal import Heartbeat
 from advisor.domain.proposal import State
 from advisor.domain.quota import DIRECTIONS
-from advisor.domain.units import count, format_rate
+from advisor.domain.units import count, format_duration, format_rate
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
-from advisor.store.facts import HEARTBEAT
+from advisor.store.facts import HEARTBEAT, STUCK
 
 
 def beat(store: Store, policy: Policy, readings: Readings | None, troubles: Troubles, now: datetime) -> Heartbeat:
@@ -41,9 +41,13 @@ def _sentence(store: Store, policy: Policy, readings: Readings | None, now: date
         parts.append("an episode is open")
     if conditions.recovering:
         parts.append("the cluster is recovering, so quotas are only raised")
+    if stuck := store.facts.get(STUCK):
+        parts.append(f"the brokers have reported for {format_duration(now - stuck.since)} that {stuck.trouble}")
     states = Counter(proposal.state for proposal in store.proposals.open())
     if under_way := states[State.APPROVED] + states[State.UNDOING]:
         parts.append(f"{count(under_way, 'change')} under way")
+    if unbound := states[State.NOT_BINDING]:
+        parts.append(f"{count(unbound, 'quota')} of ours not binding")
     parts.append(
         f"{count(states[State.PENDING], 'proposal')} waiting" if states[State.PENDING] else "nothing to decide"
     )

@@ -35,7 +35,9 @@ from advisor.slack.service import SlackService
 from advisor.store.database import Store
 
 _TICK_SECONDS = 0.2
+_SET_UP_AGAIN_SECONDS = 1
 _THREAD_EXIT_SECONDS = 5
+_VITAL_STEPS = ("cluster", "database", "heartbeat")  # while one fails, nothing ends on time
 
 
 class Daemon:
@@ -51,6 +53,7 @@ class Daemon:
         self._signals = 0  # a plain count, since a signal handler must not take a lock
         self._has_read_quotas = threading.Event()
         self._has_cycled = False
+        self._is_set_up = False
 
     @property
     def policy(self) -> Policy:
@@ -94,11 +97,16 @@ class Daemon:
     def _health(self) -> Answer:
         if not self._is_stopping():  # closing windows takes as long as it takes
             self.pulses.check()
+            if not self._is_set_up and (cause := self.troubles.current().get("cluster")):
+                raise AdvisorError(f"The connection to the cluster cannot be set up. {cause}")
         return Answer.saying("Alive.")
 
     def _readiness(self) -> Answer:
         if self._is_stopping() or not self._has_cycled:
             raise AdvisorError("Stopping." if self._is_stopping() else "The first cycle has not ended yet.")
+        troubles = self.troubles.current()
+        if cause := next(filter(None, map(troubles.get, _VITAL_STEPS)), None):
+            raise AdvisorError(f"No quota can be changed. {cause}")
         return Answer.saying("Ready.")
 
     def _metrics(self) -> Answer:
@@ -119,25 +127,28 @@ class Daemon:
         """Until the daemon stops, or the policy names another way to reach the cluster or Slack."""
         policy = self.policy
         with ExitStack() as stack:
-            executor, self.slack = None, None
-            with self.troubles.caught("cluster"):
-                executor = stack.enter_context(executing(store, policy, self.clock, self.troubles))
-            if policy.slack:
-                self.slack = SlackService(self.database, lambda: self.policy, self.clock)
-                self.slack.start()
-                stack.callback(self.slack.stop)
-            while not self._is_stopping() and (self.policy.cluster, self.policy.slack) == (
-                policy.cluster,
-                policy.slack,
-            ):
+            executor, self.slack, self._is_set_up = None, None, False
+            while not self._is_stopping() and _connections(self.policy) == _connections(policy):
+                if not self._is_set_up:  # a secret may be mounted late, so it is tried until it works
+                    with self.troubles.caught("cluster"):
+                        executor = stack.enter_context(executing(store, policy, self.clock, self.troubles))
+                        self._is_set_up = True
                 with self.troubles.caught("database"):
+                    if policy.slack and self.slack is None:
+                        self.slack = self._start_slack(stack)
                     if executor:
                         executor.tick(self.policy, self.readings)
                     self._file.follow(store, self.troubles, self.clock.now())
                 self._has_read_quotas.set()
                 self.pulses.note("main")
                 self.troubles.set("slack", self.slack.trouble if self.slack else None)
-                time.sleep(_TICK_SECONDS)
+                time.sleep(_TICK_SECONDS if self._is_set_up else _SET_UP_AGAIN_SECONDS)
+
+    def _start_slack(self, stack: ExitStack) -> SlackService:
+        slack = SlackService(self.database, lambda: self.policy, self.clock)
+        slack.start()
+        stack.callback(slack.stop)
+        return slack
 
     def _watch(self) -> None:
         self._has_read_quotas.wait()
@@ -185,3 +196,7 @@ class Daemon:
         with executing(store, policy, clock, self.troubles) as executor, collecting(store, policy, clock) as collector:
             if executor:
                 finish(executor, collector, policy, clock, "closing", stopping=lambda: self._signals > 1)
+
+
+def _connections(policy: Policy) -> object:
+    return policy.cluster, policy.slack

@@ -7,14 +7,14 @@ from datetime import datetime
 import numpy as np
 
 from advisor.advice.capacity import flagged
-from advisor.advice.live import Baseline, LiveView, lasting_strain
+from advisor.advice.live import Baseline, LiveView, Offender, lasting_strain
 from advisor.advice.readings import Readings
 from advisor.changes.conditions import note_recovery, read_conditions
 from advisor.changes.ledger import Ledger
 from advisor.changes.proposer import auto_approve, propose
 from advisor.changes.rescaling import lower_when_stable, raise_for_skew
 from advisor.changes.stopgaps import Stopgaps
-from advisor.changes.verifying import verify
+from advisor.changes.verifying import verify, watch_enforcement
 from advisor.daemon.collector import Collector
 from advisor.daemon.schedule import PlanSchedule
 from advisor.daemon.troubles import Troubles
@@ -25,9 +25,10 @@ from advisor.domain.journal import Happening
 from advisor.domain.plan import Plan
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.proposal import IN_FORCE, Origin
+from advisor.planning.standing import InForce
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
-from advisor.store.facts import QUOTAS_READ, Fact
+from advisor.store.facts import OTHER_CLUSTER, QUOTAS_READ, STUCK, Fact
 
 EPISODE_SINCE = Fact("episode since", datetime)
 
@@ -53,6 +54,9 @@ class Watcher:
     def cycle(self, policy: Policy, progress: Progress = unwatched, stopping: Callable[[], bool] = bool) -> None:
         """`stopping` cuts a backfill short; the next cycle goes on with it."""
         caught, collector, now = self._troubles.caught, self.collector, self._clock.now()
+        if self._store.facts.get(OTHER_CLUSTER):  # its usage does not belong in this history
+            self.readings = None
+            return
         with caught("history"):
             if collector and policy.history:
                 try:
@@ -60,7 +64,8 @@ class Watcher:
                 except SourceError:
                     self.readings = None  # the last ones would pass for fresh a while longer
                     raise
-                if flagged(self.readings.recent, Signal.RECOVERING)[-1:].any():  # it includes the hour after
+                is_recovering = flagged(self.readings.recent, Signal.RECOVERING)[-1:].any()  # or was within the hour
+                if is_recovering and not self._store.facts.get(STUCK):
                     note_recovery(self._store, now, "partitions were under-replicated", lasts=3 * STEP)
                 collector.keep(now, progress, stopping)
         with caught("planning"):
@@ -85,7 +90,7 @@ class Watcher:
                     lower_when_stable(store, policy, now)
             if view:
                 offenders = [] if conditions.recovering else view.offenders()
-                self._follow_episode(view, [offender.tenant for offender in offenders], conditions.recovering, now)
+                self._follow_episode(view, offenders, policy, conditions.recovering, now)
                 if adjusts:
                     stopgaps = Stopgaps(store, policy, view, conditions)
                     stopgaps.review(episode_is_open=store.facts.get(EPISODE_SINCE) is not None)
@@ -96,6 +101,8 @@ class Watcher:
         self._proposed_from = plan, policy
         if self.readings and adjusts and policy.cluster.platform.per_broker:
             raise_for_skew(store, self.readings.recent, now)
+        if view:
+            watch_enforcement(store, policy, view.recent, now)
         verify(store, policy, plan, view.throttled(throughout=False) if view else (), now)
 
     def _view(self, recent: History, policy: Policy, plan: Plan) -> LiveView:
@@ -110,14 +117,19 @@ class Watcher:
                 seen.extend(recent.signals.get(name, ())[-1:])
         return LiveView(recent, self._baseline, signs)
 
-    def _follow_episode(self, view: LiveView, offenders: list[str], recovering: bool, now: datetime) -> None:
+    def _follow_episode(
+        self, view: LiveView, offenders: list[Offender], policy: Policy, recovering: bool, now: datetime
+    ) -> None:
         since, ledger = self._store.facts.get(EPISODE_SINCE), Ledger(self._store, now)
         self._calm_for = 0 if view.is_episode else self._calm_for + 1
         if view.is_episode and not since and not recovering:
-            blame = f"{' and '.join(dict.fromkeys(offenders))} surged." if offenders else "No tenant stands out."
-            ledger.note(
-                Happening.EPISODE, f"The cluster is full: {view.describe()}. {blame}", next(iter(offenders), None)
-            )
+            tenants, binding = list(dict.fromkeys(o.tenant for o in offenders)), InForce(self._store, policy).binding
+            blame = [f"{' and '.join(tenants)} surged." if tenants else "No tenant stands out."]
+            for offender in offenders:
+                if why := binding.refusal(offender.tenant, [offender.resource]):
+                    blame.append(f"{offender.tenant} cannot be capped, because {why}.")
+            text = f"The cluster is full: {view.describe()}. {' '.join(blame)}"
+            ledger.note(Happening.EPISODE, text, next(iter(tenants), None))
             self._store.facts.set(EPISODE_SINCE, now)
         elif since and self._calm_for >= _CALM:
             ledger.note(Happening.EPISODE_OVER, "The cluster has room again.")

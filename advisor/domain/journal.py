@@ -15,6 +15,10 @@ class Happening(StrEnum):
     SNOOZED = "snoozed"
     HELD = "held"
     EXTENDED = "extended"
+    LOOSENED = "loosened"  # a live cap, because the cluster has room
+    NARROWED = "narrowed"  # it no longer covers a key that someone else changed
+    EXCEEDED = "exceeded"  # the tenant runs above it unthrottled, or has stopped doing so
+    THROTTLES = "throttles"  # tenants that no replay spoke for
     RESCALED = "rescaled"
     RESTORED = "restored"  # a replaced proposal is in force again
     NO_HELP = "no_help"
@@ -29,6 +33,8 @@ class Happening(StrEnum):
     EPISODE = "episode"
     EPISODE_OVER = "episode_over"
     RECOVERY = "recovery"
+    STUCK = "stuck"  # a recovery that makes no progress
+    ADOPTED = "adopted"  # the database now belongs to a cluster with another id
     POLICY = "policy"
     POLICY_REFUSED = "policy_refused"
 
@@ -59,6 +65,15 @@ class Write:
     why: str
     done: bool = False
     last_cut: datetime | None = None  # when the tenant was last cut before this
+    is_cut: bool = False
+
+    @property
+    def cut_at(self) -> datetime | None:
+        return self.at if self.is_cut else self.last_cut
+
+    def has_landed(self, found: Quota) -> bool:
+        """A write lands whole, so one of its keys shows that it did, whatever someone has done to the others since."""
+        return any(found[key] == self.after[key] for key in self.before.differing(self.after))
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +81,14 @@ class Pause:
     by: str
     at: datetime
     why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Stuck:
+    """A trouble of the brokers that has lasted too long to count as a recovery."""
+
+    trouble: str
+    since: datetime
 
 
 @dataclass(frozen=True, slots=True)

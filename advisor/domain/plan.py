@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
+from advisor.domain.binding import Binding
 from advisor.domain.quota import NO_QUOTA, Quota, Resource
 from advisor.domain.target import Target
 
@@ -88,6 +89,9 @@ class Replay:
     run_minutes_after: float | None = None
 
 
+QUOTA_STAGE = "quota"  # of the reasons that say what is in force
+
+
 @dataclass(frozen=True, slots=True)
 class Reason:
     stage: str  # history, demand, forecast, tier, ...: `explain` groups by it
@@ -120,6 +124,8 @@ class Advice:
     victims: tuple[str, ...] = ()  # whom it starves
     no_cut: str | None = None  # why the data supports no cut, if it does not
     risk: str = ""
+    safe: Quota = NO_QUOTA  # the least quotas under which its producers lose nothing at that demand
+    largest_run: float | None = None  # bytes, if all that it produces comes in runs
     replay: Replay | None = None
     reasons: tuple[Reason, ...] = ()
     bands: dict[Resource, Band] = field(default_factory=dict)  # only for the tenants that matter most
@@ -160,4 +166,5 @@ class Standing:
     changed: dict[str, datetime] = field(default_factory=dict)  # when each of those was applied
     capacity: Quota = NO_QUOTA  # as the platform states it
     brokers: int | None = None
+    binding: Binding = field(default_factory=Binding)
     estimates: dict[Resource, Capacity] = field(default_factory=dict)  # the last plan's capacities

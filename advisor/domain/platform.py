@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from math import ceil
 
 from advisor.domain.clock import MINUTE
 from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota
@@ -38,6 +39,8 @@ CONFLUENT_CLOUD = Platform(
 VERY_LARGE_RATE = 1e12
 NEVER_REACHED = Quota(VERY_LARGE_RATE, VERY_LARGE_RATE, 1_000_000)
 
+_REPLY_OVERHEAD = 1.25  # times the largest message: a reply has headers, and the window holds the empty replies too
+
 KAFKA_KEYS = dict(zip(RESOURCES, ("producer_byte_rate", "consumer_byte_rate", "request_percentage"), strict=True))
 STRIMZI_KEYS = dict(zip(RESOURCES, ("producerByteRate", "consumerByteRate", "requestPercentage"), strict=True))
 
@@ -61,3 +64,9 @@ class Health:
     cluster_id: str | None = None
     settings: BrokerSettings | None = None  # None: the brokers did not tell, or the platform has none
     lacks_brokers: bool = False  # the trouble is a missing broker or a resize, and not only lagging replicas
+
+    @property
+    def least_quota(self) -> float:
+        """The least raw byte rate. A broker withholds, for ever, a reply that is more than one window's quota."""
+        window = (self.settings or BrokerSettings()).shortest_window
+        return float(ceil(_REPLY_OVERHEAD * self.largest_message / window))

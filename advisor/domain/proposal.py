@@ -1,11 +1,12 @@
 """A move to a target, from the moment it is suggested until it is no longer in force.
 
-    pending -> approved -> applied -> verified
-       |           |__________|__________|____> undoing -> rolled_back, ended
+    pending -> approved -> applied -> verified, unverified
+       |           |          '----------'<---> not_binding
+       |           |__________|__________|____> undoing -> rolled_back, released, ended
        |           |__________|__________|____> replaced, voided, failed
        |______________________________________> rejected, expired, superseded, voided
 
-A tenant's proposals in force lie in layers over the raw quota that it had before the first of them.
+A tenant's active proposals lie in layers over the raw quota that it had before the first of them.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +15,7 @@ from datetime import datetime, timedelta, tzinfo
 from enum import StrEnum
 
 from advisor.domain.plan import Replay
-from advisor.domain.quota import NO_QUOTA, Quota, Spread
+from advisor.domain.quota import NO_QUOTA, Quota, Resource, Spread
 from advisor.domain.target import Target
 
 ADVISOR = "advisor"  # the actor behind whatever no person decided
@@ -25,6 +26,8 @@ class State(StrEnum):
     APPROVED = "approved"  # and on its way to the cluster
     APPLIED = "applied"
     VERIFIED = "verified"
+    UNVERIFIED = "unverified"  # in force, but its trial did not show that it is harmless
+    NOT_BINDING = "not_binding"  # stored on the cluster, yet it does not hold the tenant
     UNDOING = "undoing"
     REJECTED = "rejected"
     EXPIRED = "expired"  # nobody decided in time
@@ -33,6 +36,7 @@ class State(StrEnum):
     FAILED = "failed"  # the cluster refused it
     REPLACED = "replaced"  # by a later proposal; it comes back if that is rolled back
     ROLLED_BACK = "rolled_back"
+    RELEASED = "released"  # a person lifted this cap for now, so a later plan may propose it again
     ENDED = "ended"  # it was temporary
 
     @property
@@ -40,7 +44,9 @@ class State(StrEnum):
         return self.replace("_", " ")
 
 
-IN_FORCE = (State.APPROVED, State.APPLIED, State.VERIFIED)
+BINDING = (State.APPLIED, State.VERIFIED, State.UNVERIFIED)
+STORED = (*BINDING, State.NOT_BINDING)
+IN_FORCE = (State.APPROVED, *STORED)
 ON_CLUSTER = (*IN_FORCE, State.UNDOING)
 OPEN = (State.PENDING, *ON_CLUSTER)
 
@@ -51,6 +57,7 @@ class Origin(StrEnum):
     THROTTLING = "throttling"  # a temporary raise for a throttled service
     REQUEST = "request"
     OVERRIDE = "override"
+    FOUND = "found"  # on the cluster after a restore, with no record of who wrote it; its rates are raw
 
 
 # Whatever windows do under them, a cap only lowers and a raise only raises.
@@ -61,7 +68,6 @@ _ONLY: dict[Origin, Callable[[float, float], float]] = {Origin.EPISODE: min, Ori
 class Undo:
     by: str
     becomes: State = State.ROLLED_BACK
-    only_raises: bool = False  # a release lifts caps, and never brings back a lower quota
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +79,9 @@ class Proposal:
     expires: datetime  # unless it has been started by then
     current: Quota  # cluster-wide, when it was made
     spread: Spread
-    terms: str  # the fingerprint of this tenant's policy
     is_cut: bool
+    is_first: bool = False  # the tenant had no quota of its own
+    zone: str | None = None  # in which its windows were approved
     id: int = 0
     state: State = State.PENDING
     name: str | None = None  # display name
@@ -82,6 +89,8 @@ class Proposal:
     victims: tuple[str, ...] = ()
     replay: Replay | None = None
     risk: str = ""
+    displaces: tuple[str, ...] = ()  # weaker entries for client ids, which no longer bind this tenant under it
+    loss_warning: str | None = None  # why messages may be lost; whoever approves it is asked first
     needs_person: str | None = None  # why auto mode may never approve it
     approvals_needed: int = 1
     approvers: tuple[str, ...] = ()
@@ -93,6 +102,8 @@ class Proposal:
     original: Quota | None = None  # raw, under all of this tenant's layers; None until work on it starts
     applied_at: datetime | None = None
     rescaled_at: datetime | None = None
+    verdict: State | None = None  # how its trial ended
+    exceeded: tuple[Resource, ...] = ()  # in which the tenant ran above it with no throttling
     replaced_by: int | None = None
     undo: Undo | None = None
 
@@ -130,7 +141,9 @@ def layered(original: Quota, layers: Sequence[Proposal], moment: tuple[datetime,
     """The raw quota that these layers ask for. With no moment, every window is closed."""
     raw = original
     for layer in layers:
-        wanted = layer.spread.to_raw(layer.target.at(*moment) if moment else layer.target.quota)
+        wanted = layer.target.at(*moment) if moment else layer.target.quota
+        if layer.origin is not Origin.FOUND:
+            wanted = layer.spread.to_raw(wanted)
         if layer.origin in _ONLY:
             wanted = _one_way(_ONLY[layer.origin], wanted, raw)
         raw = wanted.keeping(layer.target.keep, raw)

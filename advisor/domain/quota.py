@@ -10,7 +10,7 @@ from enum import StrEnum
 from functools import lru_cache
 from math import inf
 
-from advisor.domain.tenant import Default, Entity, Name
+from advisor.domain.tenant import DEFAULT_PAIR, Default, Entity, Name
 from advisor.domain.units import MB, format_rate
 
 LEAST_RATE = 1 * MB
@@ -72,6 +72,9 @@ class Quota:
             (other if Resource.REQUEST in resources else self).request_percentage,
         )
 
+    def differing(self, other: "Quota") -> tuple[Resource, ...]:
+        return tuple(resource for resource in RESOURCES if self[resource] != other[resource])
+
     def is_below(self, other: "Quota") -> bool:
         """Whether a move from `other` to this quota cuts any resource."""
         return any(self.limit(resource) < other.limit(resource) for resource in RESOURCES)
@@ -101,11 +104,14 @@ def inherited(raw: Mapping[str, Quota], tenant: str) -> Quota:
     for level in precedence(tenant)[1:]:
         if level in raw:
             found = raw[level] if found is NO_QUOTA else found.over(raw[level])
+    if DEFAULT_PAIR in raw and Entity.of(tenant).client is None:
+        # It comes before the default user, and limits each client id apart, so the user as a whole inherits nothing.
+        return found.keeping(raw[DEFAULT_PAIR].differing(NO_QUOTA), NO_QUOTA)
     return found
 
 
 def effective(raw: Mapping[str, Quota], tenant: str) -> Quota:
-    """The raw quota that binds this tenant."""
+    """The raw quota for this tenant as a whole. `Binding` knows whether it holds all of the tenant's clients."""
     return raw.get(tenant, NO_QUOTA).over(inherited(raw, tenant))
 
 
@@ -119,11 +125,10 @@ class Spread:
     spare: int = 1  # brokers that it leaves room to lose
 
     @classmethod
-    def across(cls, brokers: int, shares: Quota, largest_message: float = 0.0, spare: int = 1) -> "Spread":
+    def across(cls, brokers: int, shares: Quota, least: float = 0.0, spare: int = 1) -> "Spread":
         """From the tenant's share on its busiest broker. None means all of it."""
         ingress, egress = (allowance(brokers, shares[direction] or 1.0, spare) for direction in DIRECTIONS)
-        # A fetch is capped at ten times the quota, so a smaller quota could never deliver the largest message.
-        return cls(ingress, egress, largest_message / 10, spare)
+        return cls(ingress, egress, least, spare)
 
     def __getitem__(self, resource: Resource) -> float:
         return 1.0 if resource is Resource.REQUEST else float(getattr(self, resource))

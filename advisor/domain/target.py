@@ -1,6 +1,7 @@
 """The quota that a tenant should end up with."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 
 from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource
@@ -21,12 +22,23 @@ class Target:
         return tuple(resource for resource in RESOURCES if resource not in self.keep)
 
     @property
+    def limits(self) -> tuple[Resource, ...]:
+        """The resources that it sets, less those whose quota it removes."""
+        return tuple(resource for resource in self.sets if self.quota[resource] is not None)
+
+    @property
     def spare_brokers(self) -> int:
         """A tier has room to lose a broker. A cap is sized to what the cluster has free, so it must bind as shown."""
         return 1 if self.tier else 0
 
     def at(self, moment: datetime, zone: tzinfo) -> Quota:
         return next((window.quota for window in self.windows if window.span.covers(moment, zone)), self.quota)
+
+    def without(self, resources: Collection[Resource]) -> "Target":
+        """This target, leaving these resources alone too."""
+        windows = (replace(window, quota=window.quota.keeping(resources, self.quota)) for window in self.windows)
+        keep = tuple(resource for resource in RESOURCES if resource in self.keep or resource in resources)
+        return replace(self, windows=tuple(window for window in windows if window.quota != self.quota), keep=keep)
 
     def __str__(self) -> str:
         if not self.sets:

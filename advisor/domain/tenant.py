@@ -15,6 +15,8 @@ from enum import Enum
 from urllib.parse import quote, unquote
 
 DEFAULT_TENANT = "<default>"
+DEFAULT_PAIR = "user=<default>,client-id=<default>"
+DEFAULT_CLIENT = "client-id=<default>"
 
 _KEYED = re.compile(r"user=(?P<user>[^,]*)(?:,client-id=(?P<paired>[^,]*))?|client-id=(?P<client>[^,]*)")
 _SHARED = re.compile(r"ANONYMOUS|pool-.*|\d+-compute@developer\.gserviceaccount\.com")

@@ -1,13 +1,15 @@
-"""Rates, durations and counts, as people write and read them."""
+"""Rates, sizes, durations and counts, as people write and read them."""
 
 import re
 from datetime import timedelta
+from math import ceil, floor, log10
 
 MB = 1e6
 
 _PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _UNIT = re.compile(r"(?P<prefix>[kmgt]i?)?(?P<base>bytes?|bits?|b) ?(?:/ ?s(?:ec(?:ond)?)?|ps)", re.IGNORECASE)
 _RATE = re.compile(r"(?P<number>\d+(?:\.\d+)?|\.\d+)\s*(?P<unit>[^\d\s.,].*)?")
+_SIZE = re.compile(r"(?P<number>\d{1,15}(?:\.\d+)?)\s*(?P<prefix>[kmgt]i?)?b(?:ytes?)?", re.IGNORECASE)
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _DURATION_PART = (
     r"(\d{1,9}(?:\.\d+)?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)\s*"
@@ -50,6 +52,18 @@ def format_rate(rate: float | None) -> str:
     return f"{rate:.0f} B/s"
 
 
+def parse_size(text: str) -> float:
+    """Bytes in a size such as `32 MiB`."""
+    match = _SIZE.fullmatch(text.strip())
+    if not match:
+        raise ValueError(f"{text!r} is not a size; write one such as 32 MiB or 1.5 GB")
+    return float(match["number"]) * _PREFIXES[(match["prefix"] or "").lower()]
+
+
+def format_size(size: float) -> str:
+    return format_rate(size).removesuffix("/s")
+
+
 def parse_duration(text: str) -> timedelta:
     """A length of time such as `90s`, `4h`, `1h30m` or `7 days`."""
     lowered = text.strip().lower()
@@ -72,6 +86,12 @@ def format_duration(length: timedelta) -> str:
         if seconds >= 2 * size or seconds == size:
             return count(round(seconds / size), name)
     return count(round(seconds), "second")
+
+
+def round_up(amount: float, figures: int) -> float:
+    """To so many significant figures, and to a whole number."""
+    unit = 10.0 ** max(floor(log10(amount)) + 1 - figures, 0)
+    return ceil(amount / unit - 1e-9) * unit
 
 
 def count(number: int, noun: str) -> str:

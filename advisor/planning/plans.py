@@ -8,6 +8,7 @@ from advisor.domain.plan import Advice, Plan
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.quota import RESOURCES, Resource
 from advisor.domain.tenant import DEFAULT_TENANT
+from advisor.planning.standing import with_present_quota
 from advisor.planning.subject import RECENT, Subject, known_tenants
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def advice_for(subject: Subject, policy: "Policy", name: str, progress: Progress
     if plan.default:
         known.setdefault(DEFAULT_TENANT, plan.default)
     known_tenants([name], list(known))
-    return plan, known[name]
+    return plan, with_present_quota(known[name], subject.store, policy) if subject.store else known[name]
 
 
 def compute_plan(subject: Subject, policy: "Policy", progress: Progress = unwatched) -> Plan:

@@ -1,26 +1,33 @@
 """What is in force on the cluster, in cluster-wide terms, from what the store last saw."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from advisor.domain.plan import Standing
+from advisor.domain.binding import Binding
+from advisor.domain.plan import QUOTA_STAGE, Advice, Reason, Standing
 from advisor.domain.platform import NEVER_REACHED, Health
 from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Origin, Proposal, by_tenant, layered, original_of
 from advisor.domain.quota import NO_QUOTA, Quota, Spread, effective, precedence
-from advisor.domain.tenant import DEFAULT_TENANT
+from advisor.domain.tenant import DEFAULT_PAIR, DEFAULT_TENANT
 from advisor.domain.window import Window
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
-from advisor.store.facts import HEALTH
+from advisor.store.facts import HEALTH, QUOTAS_READ
 
 
 class InForce:
     """One reading of the store, from which any number of tenants can be looked up."""
 
-    def __init__(self, store: Store, policy: Policy) -> None:
+    def __init__(self, store: Store, policy: Policy, only: str | None = None) -> None:
+        """With `only`, it is quick, and answers for that one tenant."""
         self.health = store.facts.get(HEALTH) or Health()
         self.raw = store.quotas.seen()
-        self.layers = by_tenant(p for p in store.proposals.open(ON_CLUSTER) if p.has_started)
+        if only is None:
+            proposals = store.proposals.open(ON_CLUSTER)
+        else:
+            proposals = [p for entry in precedence(only) for p in store.proposals.find(ON_CLUSTER, entry)]
+        self.layers = by_tenant(proposal for proposal in proposals if proposal.has_started)
+        self.binding = binding_of(self.raw, self.health, proposals, policy)
         self._shares = store.quotas.shares()
         self._per_broker = policy.cluster.platform.per_broker
 
@@ -29,7 +36,7 @@ class InForce:
         if not self._per_broker:
             return Spread()
         shares = self._shares.get(tenant, NO_QUOTA)
-        return Spread.across(self.health.brokers, shares, self.health.largest_message, spare)
+        return Spread.across(self.health.brokers, shares, self.health.least_quota, spare)
 
     def lasting(self, tenant: str) -> list[Proposal]:
         return [p for p in self.layers.get(tenant, ()) if p.state in IN_FORCE and not p.is_temporary]
@@ -38,15 +45,18 @@ class InForce:
         return tuple(window for layer in self.lasting(tenant)[-1:] for window in layer.target.windows)
 
     def base(self, tenant: str) -> Quota:
-        """The tenant's effective quota with every window closed and nothing temporary."""
-        quota = self._cluster_wide({entry: self._raw_base(entry) for entry in precedence(tenant)}, tenant)
+        """What binds the tenant with every window closed and nothing temporary."""
+        entries = precedence(tenant) + (DEFAULT_PAIR,) * (DEFAULT_PAIR in self.raw)
+        quota = self._cluster_wide({entry: self._raw_base(entry) for entry in entries}, tenant)
         for layer in self.lasting(tenant):  # as approved, whatever the spread has done since
-            quota = layer.target.quota.over(quota).keeping(layer.target.keep, quota)
-        return quota
+            if layer.origin is not Origin.FOUND:
+                quota = layer.target.quota.over(quota).keeping(layer.target.keep, quota)
+        return quota.keeping(self.binding.unbound(tenant), NO_QUOTA)
 
     def live(self, tenant: str) -> Quota:
-        """The tenant's effective quota at this moment."""
-        return self._cluster_wide(self.raw, tenant, self.layers.get(tenant, ()))
+        """What binds the tenant at this moment."""
+        quota = self._cluster_wide(self.raw, tenant, self.layers.get(tenant, ()))
+        return quota.keeping(self.binding.unbound(tenant), NO_QUOTA)
 
     def under(self, tenant: str, origin: Origin) -> tuple[Quota, tuple[Window, ...]]:
         """What a new proposal takes the place of. A stopgap or an override lies over whatever binds the tenant now."""
@@ -62,13 +72,22 @@ class InForce:
         bound = effective(raw, tenant)
         quota = self.spread(tenant).from_raw(bound)
         for layer in layers:
-            quota = layer.spread.from_raw(bound).keeping(layer.target.keep, quota)
+            if layer.origin is not Origin.FOUND:
+                quota = layer.spread.from_raw(bound).keeping(layer.target.keep, quota)
         return Quota.build(lambda r: quota[r] if bound.limit(r) < NEVER_REACHED.limit(r) else None)
+
+
+def binding_of(raw: Mapping[str, Quota], health: Health, proposals: Iterable[Proposal], policy: Policy) -> Binding:
+    plugin = health.settings.quota_plugin if health.settings and not policy.cluster.plugin_honours_quotas else None
+    exceeded = {(proposal.tenant, resource) for proposal in proposals for resource in proposal.exceeded}
+    is_metered = policy.cluster.platform.per_broker and bool(policy.history and policy.history.kind == "prometheus")
+    return Binding(raw, plugin, exceeded, is_metered)
 
 
 def read_standing(store: Store, policy: Policy) -> Standing:
     in_force = InForce(store, policy)
-    ours = {tenant: layers[-1] for tenant in in_force.layers if (layers := in_force.lasting(tenant))}
+    lasting = (layer for tenant in in_force.layers for layer in in_force.lasting(tenant))
+    ours = {layer.tenant: layer for layer in lasting if layer.origin is not Origin.FOUND}  # the topmost of each
     tenants = {*store.history.tenants(), *in_force.raw, DEFAULT_TENANT}
     quotas = {tenant: in_force.base(tenant) for tenant in sorted(tenants)}
     last_plan = store.plans.latest(tenants=())
@@ -79,5 +98,17 @@ def read_standing(store: Store, policy: Policy) -> Standing:
         changed={tenant: proposal.applied_at or proposal.created for tenant, proposal in ours.items()},
         capacity=in_force.health.capacity,
         brokers=in_force.health.brokers,
+        binding=in_force.binding,
         estimates=last_plan.capacity if last_plan else {},
     )
+
+
+def with_present_quota(advice: Advice, store: Store, policy: Policy) -> Advice:
+    """A plan can be an hour old, and what it says is in force may have changed since."""
+    if not store.facts.get(QUOTAS_READ):
+        return advice
+    tenant = advice.target.tenant
+    in_force = InForce(store, policy, only=tenant)
+    present = (Reason(QUOTA_STAGE, text) for text in in_force.binding.describe(tenant, in_force.live(tenant)))
+    reasons = (*present, *(reason for reason in advice.reasons if reason.stage != QUOTA_STAGE))
+    return replace(advice, current=in_force.base(tenant), reasons=reasons)

@@ -65,6 +65,8 @@ class ClusterSection(Section):
     """Without it, capacity comes from CKUs or vCPUs, or is estimated from load."""
     windows: bool | None = None
     """Whether jobs may get time windows. By default they may, except on Confluent Cloud and with `writer: git`."""
+    plugin_honours_quotas: bool = False
+    """The brokers' `client.quota.callback.class` is known to enforce stored quotas."""
     canary_topic: str | None = None
     """Produce a few small messages here each cycle, and count slow ones as evidence of harm."""
     audit_topic: str | None = None

@@ -39,7 +39,7 @@ class Guardrails(Section):
     """What needs two different approvers: `cuts`, changes to `critical` tenants, or both."""
     proposal_expiry: Duration = Field("7d", gt=timedelta(0))  # type: ignore[assignment]
     """How long a proposal waits for a decision."""
-    step_interval: Duration = Field("1m", ge=timedelta(seconds=1))  # type: ignore[assignment]
-    """The time between the steps of a cut. Keep it well above the brokers' quota window, 11 s by default."""
+    step_interval: Duration | None = None
+    """A longer time between the steps of a cut. It is never less than the brokers' quota window plus 2 seconds."""
     max_rollbacks: int = Field(3, ge=1)
     """This many automatic rollbacks in a week pause auto mode."""

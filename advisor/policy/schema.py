@@ -93,20 +93,6 @@ class Policy(Section):
         platform = (cluster.kind, cluster.capacity, cluster.allows_windows)
         return _digest(platform, self.timezone, self.tiers, self.default_tier, self.headroom, self.tenants, self.events)
 
-    def fingerprint_for(self, tenant: str, name: str | None, tier: str | None) -> str:
-        """Changes with anything that an approval of this tier for this tenant relied on."""
-        key = (self._first_match(tenant, name), tier)
-        if key not in self._fingerprints:
-            rule = self.rule_for(tenant, name)
-            terms = (rule.priority, rule.workload, rule.finish_by, rule.min_tier, rule.max_tier, rule.shared)
-            context = (self.cluster.writer, self.timezone.key, self.guardrails.two_approvers)
-            self._fingerprints[key] = _digest(terms, context, self.mode_for(tenant, name), self.ladder.get(tier or ""))
-        return self._fingerprints[key]
-
-    @cached_property
-    def _fingerprints(self) -> dict[tuple[int, str | None], str]:
-        return {}
-
     @cached_property
     def _first_match(self) -> FirstMatch:
         return FirstMatch([rule.match for rule in self.tenants])

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from advisor.domain.clock import DAY
+from advisor.domain.clock import DAY, SECOND
 from advisor.domain.quota import Quota
-from advisor.policy.values import AnyCase, Contradiction, QuotaRate, Section, TimeOfDay
+from advisor.policy.values import AnyCase, Contradiction, Duration, QuotaRate, Section, Size, TimeOfDay
 
 
 class Mode(StrEnum):
@@ -68,6 +68,10 @@ class TenantRule(Section):
     """Many applications use this principal, so a cut always needs a person."""
     harm: Harm | None = None
     """How to tell that this tenant is hurt."""
+    producer_buffer: Size = Field("1 GiB", gt=0)  # type: ignore[assignment]
+    """What all its producers together can hold unsent: by default 32 MiB for each in Java, 1 GiB in librdkafka."""
+    delivery_timeout: Duration = Field("2m", ge=SECOND)  # type: ignore[assignment]
+    """When its producers give a message up: by default after 2 minutes in Java, and 5 in librdkafka."""
 
     @model_validator(mode="after")
     def _consistent(self) -> "TenantRule":

@@ -22,7 +22,7 @@ from pydantic import (
 from advisor.domain.clock import parse_zone
 from advisor.domain.errors import InputError
 from advisor.domain.quota import LEAST_RATE
-from advisor.domain.units import format_rate, parse_duration, parse_rate
+from advisor.domain.units import format_rate, parse_duration, parse_rate, parse_size
 from advisor.domain.window import DAYS, MINUTES_IN_DAY, Day
 
 T = TypeVar("T")
@@ -120,6 +120,9 @@ def _address(url: str) -> str:
 AnyCase = BeforeValidator(lambda given: given.strip().lower() if isinstance(given, str) else given)
 Rate = Annotated[float, BeforeValidator(_rate), _text("rate", r"^[\d.]+ *[A-Za-z]+(/s|ps)$", "10 MB/s")]
 QuotaRate = Annotated[Rate, AfterValidator(_quota_rate)]
+Size = Annotated[
+    float, BeforeValidator(lambda given: parse_size(str(given))), _text("size", r"^[\d.]+ *[A-Za-z]+$", "32 MiB")
+]
 Duration = Annotated[
     timedelta,
     BeforeValidator(lambda given: parse_duration(str(given))),

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from advisor.domain.plan import Advice, Finding
+from advisor.domain.plan import QUOTA_STAGE, Advice, Finding
 from advisor.domain.units import count
 
-_STAGES = ("history", "demand", "forecast", "tier", "cap", "limits")
+_STAGES = (QUOTA_STAGE, "history", "demand", "forecast", "tier", "cap", "limits")
 
 
 def explain_lines(advice: Advice, findings: Iterable[Finding] = ()) -> list[str]:

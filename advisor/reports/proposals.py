@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from advisor.domain.journal import Entry, Happening
-from advisor.domain.proposal import IN_FORCE, Proposal, State
+from advisor.domain.proposal import IN_FORCE, Origin, Proposal, State
 from advisor.domain.units import count, format_duration
 from advisor.reports.terminal import print_table, say
 
@@ -29,11 +29,13 @@ def print_proposal(proposal: Proposal, entries: Sequence[Entry]) -> None:
     facts = {
         "From": str(proposal.current),
         "To": _goal(proposal),
-        "On each broker": str(raw) if raw != proposal.target.quota else "",
+        "On each broker": str(raw) if raw != proposal.target.quota and proposal.origin is not Origin.FOUND else "",
         "Why": proposal.summary,
         "Who is hurt": ", ".join(proposal.victims[:10]) + (" and others" if proposal.victims[10:] else ""),
         "Replay": proposal.replay.summary if proposal.replay else "",
         "Risk": proposal.risk,
+        "Warning": proposal.loss_warning,
+        "Overrides": ", ".join(proposal.displaces),
         "Note": proposal.note,
         "Expires": _time(proposal.expires) if proposal.state is State.PENDING else "",
         "Ends": _time(proposal.until) if proposal.until and proposal.state in IN_FORCE else "",
@@ -64,7 +66,7 @@ def _goal(proposal: Proposal) -> str:
 
 def _gist(proposal: Proposal) -> str:
     starves = f"Starves {count(len(proposal.victims), 'tenant')}." if proposal.victims else ""
-    return " ".join(filter(None, (starves, proposal.note)))
+    return " ".join(filter(None, (starves, proposal.note or (proposal.loss_warning and "Messages may be lost."))))
 
 
 def _story(entry: Entry) -> str:

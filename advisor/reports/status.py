@@ -6,10 +6,10 @@ from datetime import datetime
 from advisor.changes.lock import daemon_started_at
 from advisor.domain.clock import MINUTE
 from advisor.domain.journal import Heartbeat, Pause
-from advisor.domain.proposal import State
+from advisor.domain.proposal import BINDING, State
 from advisor.domain.units import count, format_duration
 from advisor.store.database import Store
-from advisor.store.facts import CLUSTER_NAME, HEARTBEAT, HISTORY_END, PAUSE, RECOVERING_UNTIL
+from advisor.store.facts import CLUSTER_NAME, HEARTBEAT, HISTORY_END, PAUSE, RECOVERING_UNTIL, STUCK
 from advisor.store.failures import DISK_FULL, is_disk_full
 
 STALLED_AFTER = 15 * MINUTE  # three times the longest interval that a policy may give
@@ -26,7 +26,7 @@ class Status:
     recovering_until: datetime | None
     proposals: dict[State, int]
     writes_in_doubt: int
-    troubles: tuple[str, ...]  # the last cycle's, and those that kept the daemon from recording one
+    troubles: tuple[str, ...]  # the last cycle's, those that kept the daemon from recording one, and lasting ones
 
 
 def read_status(store: Store, daemon_running: bool, now: datetime) -> Status:
@@ -56,6 +56,13 @@ def read_troubles(store: Store, daemon_running: bool, now: datetime) -> tuple[st
                 f"The daemon has recorded no cycle for {format_duration(silence)}. "
                 "It is stuck, or cannot write to the database; its log says which."
             )
+    if stuck := store.facts.get(STUCK):
+        troubles.append(
+            f"For {format_duration(now - stuck.since)}, the brokers have reported that {stuck.trouble}. "
+            "That is stuck, so it no longer holds cuts back as a recovery does."
+        )
+    if unbound := store.proposals.counts().get(State.NOT_BINDING):
+        troubles.append(f"{count(unbound, 'change')} of ours cannot bind; `proposals` says why.")
     return (*troubles, *(cycle.troubles if cycle else ()))
 
 
@@ -81,7 +88,7 @@ def describe_status(status: Status, now: datetime) -> list[str]:
         (
             "Proposals",
             f"{having(State.PENDING):,} waiting, {having(State.APPROVED, State.UNDOING):,} under way, "
-            f"{having(State.APPLIED, State.VERIFIED):,} in force",
+            f"{having(*BINDING):,} in force",
         ),
         ("In doubt", status.writes_in_doubt and f"{count(status.writes_in_doubt, 'write')}, not yet read back"),
     ]

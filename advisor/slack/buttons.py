@@ -1,14 +1,15 @@
 """Buttons, and what their values stand for. Anyone who sees a button can press it, at any later time."""
 
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from hashlib import sha256
 from typing import Literal
 
 from advisor.changes.decisions import Refused
 from advisor.domain.proposal import Proposal
-from advisor.slack.markup import Block, label
+from advisor.slack.markup import Block, label, sections
 from advisor.store.database import Store
-from advisor.store.outbox import Message, Outbox
+from advisor.store.outbox import Content, Message, Outbox
 
 
 class Action(StrEnum):
@@ -19,8 +20,12 @@ class Action(StrEnum):
     UNDO = "undo"
     DETAILS = "details"
     APPROVE_ROUTINE = "approve_routine"
+    CONFIRM = "confirm"  # its value is the action that is confirmed, and then that action's own value
+    CANCEL = "cancel"
+    RELEASE_ALL = "release_all"
 
 
+_MOST_DETAILS = 20
 _FOREIGN = "That button belongs to another cluster or to an older database, so nothing was changed."
 
 
@@ -39,6 +44,20 @@ def button(
 
 def actions(*buttons: Block) -> Block:
     return {"type": "actions", "elements": list(buttons)}
+
+
+def confirmation(question: str, details: Sequence[str], text: str, action: Action, value: str) -> Content:
+    """For the caller alone. It does nothing unless they press again. `question` and `details` are markup already."""
+    shown, rest = list(details[:_MOST_DETAILS]), details[_MOST_DETAILS:]
+    if rest:
+        shown.append(f"…and {len(rest):,} more.")
+    buttons = button(Action.CONFIRM, text, f"{action} {value}", "danger"), button(Action.CANCEL, "Cancel", "-")
+    return Content(question, [*sections([f"*{question}*", *shown]), actions(*buttons)])
+
+
+def stamp_of(proposals: Iterable[Proposal]) -> str:
+    """Ties a confirmation to the proposals that it showed."""
+    return sha256(" ".join(sorted(map(proposal_value, proposals))).encode()).hexdigest()[:16]
 
 
 def undo_button(proposal: Proposal) -> Block:

@@ -23,6 +23,8 @@ _STATES = {
     State.APPROVED: ":hourglass_flowing_sand: *Being applied*",
     State.APPLIED: ":heavy_check_mark: *Applied*",
     State.VERIFIED: ":white_check_mark: *Verified*",
+    State.UNVERIFIED: ":heavy_check_mark: *Applied, but not verified*",
+    State.NOT_BINDING: ":warning: *Not binding*",
     State.UNDOING: ":hourglass_flowing_sand: *Being undone*",
     State.REJECTED: ":no_entry_sign: *Rejected*",
     State.FAILED: ":x: *Failed*",
@@ -99,6 +101,11 @@ def replayed(proposal: Proposal, length: int = 400) -> str:
     return f"*Replay:* {prose(replay.summary.replace('Replayed on', 'Over', 1), length)}"
 
 
+def cautions(proposal: Proposal) -> list[str]:
+    displaced = f"*Overrides:* {some_names(proposal.displaces)}, for this tenant" if proposal.displaces else ""
+    return [f":warning: {prose(proposal.loss_warning, 400)}" if proposal.loss_warning else "", displaced]
+
+
 def seconded(proposal: Proposal) -> str:
     if proposal.approvers:
         return f"*Approved by {who(proposal.approvers[0])}; it needs a second approver.*"
@@ -116,6 +123,7 @@ def _case(proposal: Proposal, entries: Sequence[Entry]) -> list[str]:
         f"*Protects:* {some_names(proposal.victims)}" if proposal.victims else "",
         replayed(proposal),
         f"*Risk:* {prose(proposal.risk, 400)}" if proposal.risk else "",
+        *cautions(proposal),
         f"*Owner:* {mention(proposal.owner)}" if proposal.owner else "",
         seconded(proposal) if proposal.state is State.PENDING else "",
     ]

@@ -7,13 +7,13 @@ from advisor.changes import decisions
 from advisor.changes.decisions import Refused
 from advisor.domain.clock import DAY
 from advisor.domain.proposal import Origin, Proposal, State
+from advisor.slack import bulk
 from advisor.slack.api import SlackApi
-from advisor.slack.buttons import Action, message_for, proposal_for, proposal_value
+from advisor.slack.buttons import Action, confirmation, message_for, proposal_for, proposal_value
 from advisor.slack.caller import Caller
-from advisor.slack.cards import shown_name, title
-from advisor.slack.contents import card_of, proposals_in
-from advisor.slack.groups import routine
-from advisor.slack.markup import code, label, section
+from advisor.slack.cards import cautions, shown_name, title
+from advisor.slack.contents import card_of
+from advisor.slack.markup import code, label, note, section
 from advisor.store.outbox import Kind, Message, Outbox
 
 _REASON = "reason"
@@ -23,14 +23,23 @@ _LONGEST_REASON = 300
 def click(caller: Caller, payload: dict[str, Any]) -> None:
     pressed = payload["actions"][0]
     action, value = pressed.get("action_id"), str(pressed.get("value"))
+    if is_confirmed := action == Action.CONFIRM:
+        action, _, value = value.partition(" ")
     if action not in tuple(Action):
         raise Refused("This release has no such button, so nothing was changed.")
     if action == Action.DETAILS:
         _show_details(caller, proposal_for(caller.store, value))
         return
+    if action == Action.CANCEL:
+        caller.tell(note("Nothing was changed."), replace=True)
+        return
     caller.must_be_approver()
+    if action == Action.RELEASE_ALL:
+        bulk.release_all(caller, shown=value)
+        return
     if action == Action.APPROVE_ROUTINE:
-        _approve_routine(caller, message_for(Outbox(caller.store.connection), value))
+        message = message_for(Outbox(caller.store.connection), value)
+        (bulk.approve_routine if is_confirmed else bulk.ask_to_approve_routine)(caller, message)
         return
     proposal = proposal_for(caller.store, value)
     is_private = bool(payload["container"].get("is_ephemeral"))
@@ -38,6 +47,10 @@ def click(caller: Caller, payload: dict[str, Any]) -> None:
     match action:
         case Action.REJECT:
             _ask_for_reason(caller, proposal, payload["trigger_id"], is_private)
+            return
+        case Action.APPROVE | Action.APPROVE_FOR_A_DAY if _may_lose_messages(proposal) and not is_confirmed:
+            question = f"{title(proposal, code(shown_name(proposal)))} all the same?"
+            caller.tell(confirmation(question, cautions(proposal)[:1], "Approve", Action(action), value))
             return
         case Action.APPROVE:
             proposal = decisions.approve(store, number, actor, now)
@@ -104,11 +117,5 @@ def _show_details(caller: Caller, proposal: Proposal) -> None:
             outbox.add(Message(kind, now, parent=messages[0].id), [proposal.id])
 
 
-def _approve_routine(caller: Caller, message: Message) -> None:
-    with caller.store.transaction():
-        now = caller.clock.now()
-        proposals = routine(proposals_in(caller.store, message), now)
-        if not proposals:
-            raise Refused("The routine proposals have all been decided.")
-        for proposal in proposals:
-            decisions.approve(caller.store, proposal.id, caller.actor, now)
+def _may_lose_messages(proposal: Proposal) -> bool:
+    return proposal.state is State.PENDING and proposal.loss_warning is not None

@@ -9,21 +9,22 @@ from advisor.changes import decisions, drafting
 from advisor.domain.clock import MINUTE
 from advisor.domain.errors import AdvisorError, InputError
 from advisor.domain.plan import Replay
-from advisor.domain.proposal import IN_FORCE, State
+from advisor.domain.proposal import BINDING, IN_FORCE, State
 from advisor.domain.target import Target
 from advisor.domain.tenant import DEFAULT_TENANT
 from advisor.domain.units import count, parse_duration
 from advisor.planning.child import Child
+from advisor.planning.standing import with_present_quota
 from advisor.planning.subject import StoredSubject, known_tenants
 from advisor.policy.schema import Policy
-from advisor.policy.tenants import Mode
 from advisor.reports.explain import explain_lines
 from advisor.reports.status import read_troubles
+from advisor.slack import bulk
 from advisor.slack.caller import Caller
-from advisor.slack.cards import shown_name, title
+from advisor.slack.cards import cautions, shown_name, title
 from advisor.slack.contents import card_of
 from advisor.slack.groups import by_effect
-from advisor.slack.markup import code, note, plain, prose, sections, some_names, when, who
+from advisor.slack.markup import code, note, plain, prose, sections, when, who
 from advisor.store.database import Store
 from advisor.store.facts import HEARTBEAT, PAUSE
 from advisor.store.outbox import Content
@@ -33,7 +34,7 @@ _HELP = """`/quota status`  What the advisor is doing, and what is waiting
 `/quota request TENANT TIER [for 4h]`  Ask for a tier
 For approvers:
 `/quota pause [REASON]`, `/quota resume`  Stop or allow automatic changes
-`/quota release TENANT`, `/quota release all`  Lift the advisor's caps now"""
+`/quota release TENANT`, `/quota release all`  Lift the advisor's caps now; tiers stay"""
 _REQUEST = re.compile(r"(?P<tenant>.+?)\s+(?P<tier>\S+)(?:\s+for\s+(?P<lasts>.+))?", re.IGNORECASE)
 _QUOTES = "`\"'\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}"
 _MOST_WAITING = 5
@@ -62,7 +63,7 @@ def command(caller: Caller, typed: str) -> None:
             caller.tell(note("Resumed."))
         case "release", [tenant]:
             caller.must_be_approver()
-            _release(caller, None if tenant.lower() == "all" else _tenant(caller, tenant))
+            bulk.ask_to_release_all(caller) if tenant.lower() == "all" else _release(caller, _tenant(caller, tenant))
         case _:
             caller.tell(note(_HELP))
 
@@ -101,7 +102,7 @@ def _status(caller: Caller) -> None:
         lines.append(f"Last cycle, {when(heartbeat.at)}: {prose(heartbeat.sentence)}")
     lines += [f":warning: {prose(trouble, 300)}" for trouble in read_troubles(store, True, caller.clock.now())]
     counts = store.proposals.counts()
-    in_force = count(sum(counts.get(state, 0) for state in IN_FORCE), "change")
+    in_force = count(sum(counts.get(state, 0) for state in BINDING), "change")
     lines.append(f"{in_force} in force, and {count(counts.get(State.PENDING, 0), 'proposal')} waiting.")
     waiting = by_effect(store.proposals.find([State.PENDING]))[:_MOST_WAITING]
     lines += [f"• {title(proposal, code(shown_name(proposal)))}?" for proposal in waiting]
@@ -115,7 +116,7 @@ def _explain(caller: Caller, tenant: str) -> None:
     advice = plan and (plan.default if tenant == DEFAULT_TENANT else plan.advice.get(tenant))
     lines = [f"No plan covers {code(tenant)} yet. The daemon makes one about every hour."]
     if plan and advice:
-        heading, summary, *rest = explain_lines(advice, plan.findings)
+        heading, summary, *rest = explain_lines(with_present_quota(advice, store, caller.policy), plan.findings)
         lines = [f"*{prose(heading)}*", prose(summary)]
         for line in filter(None, rest):
             if sum(map(len, lines)) < _MOST_EXPLAINED:
@@ -133,7 +134,8 @@ def _request(caller: Caller, tenant: str, tier: str, lasts: timedelta | None) ->
     replay = _replay(caller, target)
     filed = drafting.request(caller.store, caller.policy, target, caller.actor, caller.clock.now(), lasts, replay)
     where = f"Proposal {filed.id} is waiting for an approver in <#{caller.section.channel}>."
-    caller.tell(note(f"{where} {prose(replay.summary) if replay else ''}".strip()))
+    said = (where, prose(replay.summary) if replay else "", *cautions(filed))
+    caller.tell(note(" ".join(filter(None, said))))
 
 
 def _replay(caller: Caller, target: Target) -> Replay | None:
@@ -157,13 +159,6 @@ def _replay_in_child(store: Store, policy: Policy, target: Target, now: datetime
         return None
 
 
-def _release(caller: Caller, tenant: str | None) -> None:
-    store = caller.store
-    released = decisions.release(store, tenant, caller.actor, caller.clock.now())
-    if not released:
-        caller.tell(note(f"The advisor has no cap on {code(tenant) if tenant else 'any tenant'}."))
-        return
-    answer = f"Lifting the caps on {some_names(list(dict.fromkeys(map(shown_name, released))))}."
-    if not store.facts.get(PAUSE) and any(caller.policy.mode_for(p.tenant, p.name) is Mode.AUTO for p in released):
-        answer += " Auto mode still caps whoever fills the cluster, unless you `/quota pause`."
-    caller.tell(note(answer))
+def _release(caller: Caller, tenant: str) -> None:
+    released = decisions.release(caller.store, tenant, caller.actor, caller.clock.now())
+    caller.tell(bulk.lifting(released) if released else note(f"The advisor has no cap on {code(tenant)}."))

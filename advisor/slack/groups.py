@@ -9,7 +9,7 @@ from advisor.domain.tenant import printable
 from advisor.domain.units import count
 from advisor.policy.schema import Policy
 from advisor.slack.buttons import Action, actions, button, message_value, proposal_value, undo_button
-from advisor.slack.cards import is_snoozed, moves, replayed, seconded, shown_name, standing, title, why
+from advisor.slack.cards import cautions, is_snoozed, moves, replayed, seconded, shown_name, standing, title, why
 from advisor.slack.markup import Block, code, context, mention, plain, prose, section, some_names
 from advisor.store.outbox import Content, Kind, Message
 
@@ -86,6 +86,7 @@ def question(proposal: Proposal, policy: Policy, is_repeat: bool = False) -> lis
             "" if is_repeat and proposal.origin is Origin.EPISODE else prose(why(proposal, 1), 200),
             f"*Protects:* {some_names(proposal.victims, 2)}" if proposal.victims else "",
             replayed(proposal, 250) if proposal.victims else cost,
+            *cautions(proposal),
             seconded(proposal) or prose(proposal.note or proposal.needs_person or "", 120),
         ),
         actions(*buttons, *([] if is_repeat else [button(Action.DETAILS, "Details", value)])),
@@ -100,8 +101,7 @@ def _the_rest(message: Message, pending: Sequence[Proposal], unseen: int, now: d
     if easy < 2:
         return [_DIVIDER, section(*lines)] if lines else []
     lines.append(f"{easy:,} in all are routine: raises, and limits that never throttle their tenant in the replay.")
-    warning = f"This approves {easy:,} proposals, marked routine in the thread's list. Each can be undone."
-    approve = button(Action.APPROVE_ROUTINE, f"Approve {easy:,} routine", message_value(message), question=warning)
+    approve = button(Action.APPROVE_ROUTINE, f"Approve {easy:,} routine…", message_value(message))
     return [_DIVIDER, section(*lines), actions(approve)]
 
 

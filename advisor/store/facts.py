@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar
 
-from advisor.domain.journal import Heartbeat, Pause
+from advisor.domain.journal import Heartbeat, Pause, Stuck
 from advisor.domain.platform import Health
 from advisor.store.codec import decode, encode
 
@@ -18,14 +18,17 @@ class Fact(Generic[T]):
     kind: type[T]
 
 
+CLUSTER_ID = Fact("cluster id", str)
 CLUSTER_NAME = Fact("cluster name", str)
 HEALTH = Fact("health", Health)
 HEARTBEAT = Fact("heartbeat", Heartbeat)
 HISTORY_START = Fact("history start", datetime)
 HISTORY_END = Fact("history end", datetime)
+OTHER_CLUSTER = Fact("other cluster", str)  # the id that the policy leads to, while that is not ours
 PAUSE = Fact("pause", Pause)
 QUOTAS_READ = Fact("quotas read", bool)
 RECOVERING_UNTIL = Fact("recovering until", datetime)
+STUCK = Fact("stuck", Stuck)
 
 
 class Facts:

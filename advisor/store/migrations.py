@@ -5,6 +5,7 @@ sqlite-utils loads pandas, which takes longer than `status` may, so this is impo
 
 import sqlite3
 
+import numpy as np
 from sqlite_utils import Database, Migrations
 
 from advisor.store.version import APPLICATION_ID, FORMAT_VERSION
@@ -50,6 +51,24 @@ def version_1(db: Database) -> None:
         "CREATE INDEX outbox_by_proposal ON outbox_proposals (proposal)",
     ):
         db.execute(statement)
+
+
+@migrations()
+def version_2(db: Database) -> None:
+    """Records may now hold states that release 0.1.0 cannot read, so it has to refuse the file."""
+    db.execute("CREATE INDEX writes_by_time ON writes (at)")
+    # Format 1 stored whatever a source gave. Negative or infinite traffic would now pass for damage.
+    tiles = "SELECT rowid, mean, peak FROM tiles WHERE metric IN ('ingress', 'egress', 'request_percentage')"
+    mended = [(*found, row) for row, *blobs in db.execute(tiles) if (found := list(map(_possible, blobs))) != blobs]
+    db.conn.executemany("UPDATE tiles SET mean = ?, peak = ? WHERE rowid = ?", mended)
+
+
+def _possible(blob: bytes | None) -> bytes | None:
+    if not isinstance(blob, bytes) or len(blob) % 4:
+        return blob
+    values = np.frombuffer(blob, "<f4")
+    wrong = (values < 0) | np.isinf(values)
+    return np.where(wrong, np.float32(np.nan), values).astype("<f4").tobytes() if wrong.any() else blob
 
 
 def migrate(connection: sqlite3.Connection) -> None:

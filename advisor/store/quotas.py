@@ -29,10 +29,14 @@ class Quotas:
     def writes_in_doubt(self) -> list[Write]:
         return [decode(Write, body) for (body,) in self._connection.execute("SELECT body FROM writes WHERE done = 0")]
 
-    def changed_since(self, moment: datetime) -> dict[str, Quota]:
-        """The raw quota that each tenant had before our last write to it, if that came after this moment."""
+    def writes_since(self, moment: datetime) -> list[Write]:
+        """Our last write to each tenant, if that came after this moment."""
         rows = self._connection.execute("SELECT body FROM writes WHERE at > ?", (moment.timestamp(),))
-        return {write.tenant: write.before for write in (decode(Write, body) for (body,) in rows)}
+        return [decode(Write, body) for (body,) in rows]
+
+    def changed_since(self, moment: datetime) -> dict[str, Quota]:
+        """The raw quota that each of those tenants had before."""
+        return {write.tenant: write.before for write in self.writes_since(moment)}
 
     def save_write(self, write: Write) -> None:
         row = (write.tenant, write.done, write.at.timestamp(), encode(write))

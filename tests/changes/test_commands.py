@@ -45,12 +45,12 @@ def test_approve_sees_a_cut_through_its_steps_and_rollback_undoes_it(bench):
     result = cli("approve", 1)
     assert (result.status, result.out) == (0, "Proposal 1 for etl is applied: 5 MB/s in.\n")
     assert "Cuts go in steps" in result.err
-    assert bench.ingress_writes("etl") == [15, 7.5, 5]
+    assert bench.ingress_writes("etl") == [1330, 563, 239, 102, 43.2, 18.3, 7.75, 5]
     assert "is rolled back" in cli("rollback", 1, "--reason", "It is late.").out
     assert bench.raw("etl") == NO_QUOTA
     last = [entry for entry in cli("audit", "--format", "json").json if entry["kind"] == "written"][-1]
     assert (last["actor"], last["text"], last["before"]["ingress"]) == ("ann", "It is late.", 5e6)
-    assert "7.5 MB/s in -> 5 MB/s in" in cli("audit", "--proposal", 1).out
+    assert "7.75 MB/s in -> 5 MB/s in" in cli("audit", "--proposal", 1).out
 
 
 def test_rollback_since(bench):

@@ -15,7 +15,7 @@ def test_a_flood_is_capped_within_three_intervals_and_freed_afterwards(tmp_path)
     bench.run(3 * MINUTE)
     assert bench.simulated.quotas() == {"etl": megabytes(66)}  # 80% of capacity, less the others' 14
     bench.run(70 * MINUTE)
-    assert bench.ingress_writes("etl") == [66]
+    assert bench.ingress_goals("etl") == [66]
     bench.send("etl", 30)
     bench.run(4 * MINUTE)
     assert (bench.raw("etl"), bench.last("etl").note) == (NO_QUOTA, "It is no longer needed.")
@@ -30,7 +30,7 @@ def test_a_cap_binds_on_a_newcomer_whose_spread_over_the_brokers_has_not_settled
     bench = Bench(tmp_path, brokers=3)
     bench.send("etl", 400)
     bench.run(5 * MINUTE)
-    assert bench.ingress_writes("etl") == [pytest.approx(66 / 3, rel=0.01)]
+    assert bench.ingress_goals("etl") == [pytest.approx(66 / 3, rel=0.01)]
 
 
 def test_one_bad_reading_is_no_episode(tmp_path):
@@ -64,21 +64,21 @@ def test_in_approve_mode_a_cap_is_proposed_and_withdrawn(tmp_path):
 def test_a_cap_ends_on_time_when_paused(tmp_path):
     bench = Bench(tmp_path)
     bench.send("etl", 400)
-    bench.run(2 * MINUTE)
+    bench.run(4 * MINUTE)
     bench.decide(decisions.pause)
     bench.skip(40 * MINUTE)
     bench.skip(20 * MINUTE)
-    assert bench.ingress_writes("etl") == [66, None]
+    assert bench.ingress_goals("etl") == [66, None]
 
 
 def test_a_live_cap_does_not_keep_a_window_open(tmp_path):
     bench = Bench(tmp_path)
     bench.wish("etl", cap("etl", 40, raised=200, hours=(1, 2)), role=Role.JOB)
-    bench.run()
+    bench.settle()
     bench.skip(50 * MINUTE)
     bench.send("etl", 400)
     bench.run(11 * MINUTE)
-    assert bench.ingress_writes("etl") == [200, 66, 40]
+    assert bench.ingress_goals("etl") == [200, 66, 40]
 
 
 def test_a_throttled_service_is_raised_through_freeze_cooldown_and_budget(tmp_path):
@@ -110,14 +110,14 @@ def test_a_planned_tier_is_raised_even_if_the_tenant_looks_like_a_job(tmp_path):
     bench.run(3 * MINUTE)
     bench.send("search", 9)
     bench.run(3 * MINUTE)
-    assert bench.ingress_writes("search") == [4, 16]
+    assert bench.ingress_goals("search") == [4, 16]
 
 
 def test_no_raise_undoes_a_cap_that_protects_others(tmp_path):
     bench = Bench(tmp_path)
     bench.wish("etl", cap("etl", 20), victims=("checkout",))
     bench.run(10 * MINUTE)
-    assert bench.ingress_writes("etl") == [20]
+    assert bench.ingress_goals("etl") == [20]
 
 
 def test_a_rollback_takes_away_the_raise_that_rested_on_it(tmp_path):
@@ -127,7 +127,7 @@ def test_a_rollback_takes_away_the_raise_that_rested_on_it(tmp_path):
     bench.run(5 * MINUTE)
     assert bench.last("search").origin is Origin.THROTTLING
     bench.decide(decisions.roll_back, number)
-    bench.run()
+    bench.settle()
     assert bench.raw("search") == NO_QUOTA
 
 

@@ -1,49 +1,56 @@
+from datetime import timedelta
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from advisor.advice.steps import next_step
+from advisor.advice.steps import UNLIMITED, Pace, next_step
+from advisor.domain.platform import BrokerSettings
 from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota
 
-amounts = st.none() | st.integers(1, 10**10).map(float)
+amounts = st.none() | st.integers(10, 10**10).map(float)
 quotas = st.builds(Quota, amounts, amounts, amounts)
 
 
-def step(live, wanted, reading, inherited=NO_QUOTA):
-    return next_step(live, wanted, wanted, inherited, reading)
+def step(live, wanted, inherited=NO_QUOTA, depth=2):
+    return next_step(live, wanted, wanted, inherited, depth)
 
 
 @pytest.mark.parametrize(
-    ("live", "reading", "expected"),
+    ("live", "expected"),
     [
-        (None, 400, 200),  # half the reading
-        (100, 400, 50),  # half the quota, which is the lesser
-        (None, 0, 10),  # idle, so no steps
-        (None, 15, 10),
-        (None, None, 625e6),  # no reading: half of all that a broker could serve
-        (5, 400, 10),  # a raise
+        (None, 1.57e9),
+        (1e12, 1.57e9),  # the default that only makes the brokers measure
+        (100, 50),
+        (15, 10),
+        (5, 10),  # a raise
     ],
 )
-def test_one_step_towards_ten(live, reading, expected):
-    assert step(Quota(live), Quota(10), Quota(reading)) == Quota(expected)
+def test_one_step_towards_ten(live, expected):
+    assert step(Quota(live), Quota(10)) == Quota(expected)
 
 
 def test_removing_a_quota_steps_down_to_the_default_that_shows_through():
-    assert step(Quota(100), NO_QUOTA, Quota(100), inherited=Quota(10)) == Quota(50)
-    assert step(Quota(20), NO_QUOTA, Quota(20), inherited=Quota(10)) == NO_QUOTA
+    assert step(Quota(100), NO_QUOTA, inherited=Quota(10)) == Quota(50)
+    assert step(Quota(20), NO_QUOTA, inherited=Quota(10)) == NO_QUOTA
 
 
 def test_a_platform_without_steps_gets_one_write():
-    assert step(Quota(1000), Quota(10), None) == Quota(10)
+    assert step(Quota(1000), Quota(10), depth=None) == Quota(10)
 
 
-@given(quotas, quotas, quotas, quotas)
-def test_steps_never_more_than_halve_and_end_exactly(live, wanted, inherited, reading):
-    reading = reading.over(Quota(1e9, 1e9, 1000))
-    for _ in range(40):
-        after = step(live, wanted, reading, inherited)
+def test_steps_are_a_window_apart_however_short_the_policy_asks_for():
+    asked = (None, timedelta(seconds=2), timedelta(minutes=1))
+    assert [Pace.of(None, interval).interval.total_seconds() for interval in asked] == [13, 13, 60]
+
+
+@given(quotas, quotas, quotas, st.sampled_from([2, 3, 11, 61]))
+def test_no_step_mutes_for_over_15_seconds_and_they_end_exactly(live, wanted, inherited, window):
+    depth = Pace.of(BrokerSettings(window - 1, window)).depth
+    for _ in range(120):
+        after = step(live, wanted, inherited, depth)
         for resource in RESOURCES:
-            basis = min(live.over(inherited).limit(resource), reading.limit(resource))
-            assert after.over(inherited).limit(resource) >= basis / 2
+            sending = min(live.over(inherited).limit(resource), UNLIMITED.limit(resource))
+            assert (sending / after.over(inherited).limit(resource) - 1) * window <= 15.001
         live = after
     assert live == wanted

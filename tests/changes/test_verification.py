@@ -22,7 +22,7 @@ def squeezed(folder, tenants=("search",), **how):
     bench = Bench(folder, rates=dict.fromkeys(("search", "a", "b", "c"), 3), **how)
     for tenant in tenants:
         bench.wish(tenant, "bronze", replay=HARMLESS)
-    bench.run()
+    bench.settle()
     for tenant in tenants:
         bench.send(tenant, 9)
     return bench
@@ -31,7 +31,7 @@ def squeezed(folder, tenants=("search",), **how):
 def test_a_harmless_change_is_verified_after_a_day(tmp_path):
     bench = Bench(tmp_path)
     bench.wish("search", "silver", replay=HARMLESS)
-    bench.run()
+    bench.settle()
     bench.skip(DAY)
     assert bench.last("search").state is State.APPLIED  # the settling time does not count
     bench.skip(5 * MINUTE)
@@ -54,13 +54,13 @@ def test_a_raise_that_falls_short_does_not_hide_the_harm(tmp_path):
     bench = squeezed(tmp_path, more="tenants: [{match: '*', max_tier: silver}]")
     bench.send("search", 40)
     bench.run(25 * MINUTE)
-    assert bench.ingress_writes("search") == [4, 16, None]
+    assert bench.ingress_goals("search") == [4, 16, None]
 
 
 def test_throttling_that_the_replay_predicted_is_no_harm(tmp_path):
     bench = Bench(tmp_path)
     bench.wish("etl", cap("etl", 20), role=Role.JOB, replay=replace(HARMLESS, throttled_minutes=120))
-    bench.run()
+    bench.settle()
     bench.skip(3 * HOUR)
     bench.send("etl", 0)
     bench.skip(DAY)
@@ -70,7 +70,7 @@ def test_throttling_that_the_replay_predicted_is_no_harm(tmp_path):
 def test_throttling_under_an_override_is_not_held_against_the_change_beneath(tmp_path):
     bench = Bench(tmp_path)
     bench.wish("checkout", "silver", replay=HARMLESS)
-    bench.run()
+    bench.settle()
     bench.override("checkout", "bronze")
     bench.run(3 * MINUTE)
     bench.skip(HOUR)
@@ -90,7 +90,7 @@ def test_three_rollbacks_pause_auto_mode_until_someone_resumes(tmp_path):
     assert bench.run(25 * MINUTE).sentence.startswith("Paused.")
     assert "after 3 rollbacks in a week" in bench.store.facts.get(PAUSE).why
     bench.wish("search", "bronze", replay=HARMLESS)
-    bench.run()
+    bench.settle()
     assert bench.simulated.quotas() == {}
     bench.decide(decisions.resume)
     bench.send("search", 9)
@@ -105,6 +105,6 @@ def test_a_cap_that_helps_nobody_is_reported_and_kept(tmp_path, starved_after, r
     episodes = tuple(Episode(Resource.INGRESS, at, at + HOUR, starved_minutes=minutes) for at, minutes in nights)
     bench.plan = replace(bench.plan, episodes=episodes)
     bench.wish("etl", cap("etl", 50), victims=("checkout",), replay=HARMLESS)
-    bench.run()
+    bench.settle()
     bench.skip(DAY + HOUR)
     assert (bench.last("etl").state, len(bench.journal(Happening.NO_HELP))) == (State.VERIFIED, reports)

@@ -24,7 +24,8 @@ from tests.support.bench import BRONZE, GOLD, SILVER, Bench, cap, megabytes
 
 pytestmark = pytest.mark.faults
 
-WELL, ILL = Health(1), Health(1, "broker 2 is missing")
+WELL, ILL = Health(1), Health(1, "broker 2 is missing", lacks_brokers=True)
+ONE_STEP_ABOVE = megabytes(30, 90)  # silver
 
 
 def status(bench):
@@ -42,7 +43,7 @@ def test_a_lost_broker_stops_every_cut_for_an_hour_and_no_raise(tmp_path):
     assert "recovering" in bench.run(9 * MINUTE).sentence
     bench.simulated.condition = WELL
     bench.skip(59 * MINUTE)
-    assert bench.simulated.quotas() == {"etl": megabytes(15), "search": megabytes(16, 12)}
+    assert bench.simulated.quotas() == {"etl": megabytes(1330), "search": megabytes(16, 12)}
     assert "quotas are only raised" in status(bench)
     assert bench.store.history.read(lost, bench.now - 5 * MINUTE).signals[Signal.RECOVERING].all()
     bench.run(3 * MINUTE)
@@ -88,11 +89,12 @@ def test_a_planned_cut_waits_while_a_service_is_catching_up(tmp_path):
     assert "draining a backlog" in bench.pending("checkout").note
     bench.send("checkout", 10)
     bench.skip(HOUR)
+    bench.settle()
     assert bench.raw("checkout") == SILVER
 
 
 def test_a_cut_goes_ahead_after_a_moment_without_an_answer(tmp_path):
-    bench = Bench(tmp_path)
+    bench = Bench(tmp_path, existing={"search": ONE_STEP_ABOVE})
     bench.cluster.is_down = True
     bench.wish("search", "silver")
     assert bench.run(troubles_expected=True).troubles == ("Cluster: No broker answers.",)
@@ -116,7 +118,7 @@ def test_a_cut_waits_out_the_recovery_from_a_whole_outage(tmp_path):
 
 @pytest.mark.parametrize(("when", "unwritten"), [("after", 0), ("before", 1)])
 def test_a_write_that_times_out_lands_exactly_once(tmp_path, when, unwritten):
-    bench = Bench(tmp_path)
+    bench = Bench(tmp_path, existing={"search": ONE_STEP_ABOVE})
     bench.cluster.times_out = when
     bench.wish("search", "silver")
     bench.run(troubles_expected=True)
@@ -130,7 +132,7 @@ def test_a_write_that_times_out_lands_exactly_once(tmp_path, when, unwritten):
 
 
 def test_a_write_that_lands_late_is_still_ours(tmp_path):
-    bench = Bench(tmp_path)
+    bench = Bench(tmp_path, existing={"search": ONE_STEP_ABOVE})
     bench.cluster.times_out = "before"
     number = bench.grant("search", "silver")
     bench.run(troubles_expected=True)
@@ -170,7 +172,7 @@ def test_a_refused_rollback_is_tried_again(tmp_path):
 
 @pytest.mark.parametrize("reads", [1, 3, 8])
 def test_a_stale_read_back_is_neither_drift_nor_a_reason_to_write_again(tmp_path, reads):
-    bench = Bench(tmp_path)
+    bench = Bench(tmp_path, existing={"search": ONE_STEP_ABOVE})
     bench.cluster.stale_reads = reads
     number = bench.grant("search", "silver")
     for _ in range(10):
@@ -180,10 +182,10 @@ def test_a_stale_read_back_is_neither_drift_nor_a_reason_to_write_again(tmp_path
 
 
 def test_a_lagging_broker_that_answers_after_the_read_back_is_not_drift(tmp_path):
-    bench = Bench(tmp_path)
+    bench = Bench(tmp_path, existing={"search": ONE_STEP_ABOVE})
     number = bench.grant("search", "silver")
     bench.run()
-    bench.simulated.write({"search": NO_QUOTA})
+    bench.simulated.write({"search": ONE_STEP_ABOVE})
     bench.cycle.executor.run(bench.policy, None, "daemon")
     bench.simulated.write({"search": SILVER})
     bench.run(2 * MINUTE)
@@ -200,7 +202,7 @@ def test_no_cut_starts_or_goes_on_without_whole_metrics(tmp_path, fault):
     bench.wish("search", "silver")
     bench.wish("emails", "silver")
     bench.run(10 * MINUTE, troubles_expected=fault == "down")
-    assert bench.simulated.quotas() == {"etl": megabytes(15), "emails": SILVER}
+    assert bench.simulated.quotas() == {"etl": megabytes(1330), "emails": SILVER}
     assert "missing, stale or partial" in bench.last("etl").note == bench.pending("search").note
     assert "No fresh usage" in status(bench)
     bench.source.fault = None
@@ -221,7 +223,7 @@ def full_disk():
 
 
 def test_with_a_full_disk_nothing_is_written_that_cannot_be_recorded(tmp_path):
-    bench = Bench(tmp_path)
+    bench = Bench(tmp_path, existing={"search": ONE_STEP_ABOVE})
     number = bench.grant("search", "silver")
     with full_disk():
         troubles = bench.run(6 * MINUTE, troubles_expected=True).troubles
@@ -234,7 +236,7 @@ def test_with_a_full_disk_nothing_is_written_that_cannot_be_recorded(tmp_path):
 
 
 def test_a_disk_that_fills_between_the_write_and_its_record(tmp_path):
-    bench, disk = Bench(tmp_path), full_disk()
+    bench, disk = Bench(tmp_path, existing={"search": ONE_STEP_ABOVE}), full_disk()
     number = bench.grant("search", "silver")
     bench.cluster.on_write = lambda quotas: disk.__enter__()
     try:
@@ -276,10 +278,10 @@ def test_a_clock_that_jumps_ahead_cuts_nothing_and_leaves_nothing_stuck(tmp_path
     assert "No fresh usage" in bench.run(5 * MINUTE).sentence
     assert bench.simulated.quotas() == {"etl": megabytes(200)}
     clock.by = 0 * SECOND
-    bench.run(MINUTE)
+    bench.run(2 * MINUTE)
     assert bench.raw("search") == SILVER
     bench.send("etl", 300)
-    bench.run(5 * MINUTE)
+    bench.run(4 * MINUTE)
     assert (bench.last("etl").origin, bench.raw("etl")) == (Origin.EPISODE, megabytes(66))
     assert bench.store.history.extent() == (kept[0], kept[1] + 10 * MINUTE)
 
@@ -294,8 +296,8 @@ def test_a_clock_that_is_set_back_keeps_order_steps_and_expiry(tmp_path):
     clock.by = -5 * HOUR
     bench.grant("search", "silver")
     bench.run()
-    assert bench.ingress_writes("etl") == [15]
-    bench.run(10 * MINUTE)
+    assert bench.ingress_writes("etl") == [1330]
+    bench.run(11 * MINUTE)
     assert bench.simulated.quotas() == {"search": SILVER, "etl": BRONZE}
     assert bench.state(override) is State.ENDED
 
@@ -326,7 +328,7 @@ def test_a_daemon_that_starts_waits_for_a_command_that_is_writing(tmp_path):
 
 
 def test_a_rollback_that_comes_while_the_write_is_on_its_way(tmp_path):
-    bench = Bench(tmp_path)
+    bench = Bench(tmp_path, existing={"search": ONE_STEP_ABOVE})
     number = bench.grant("search", "silver")
 
     def roll_back(quotas):
@@ -336,12 +338,12 @@ def test_a_rollback_that_comes_while_the_write_is_on_its_way(tmp_path):
 
     bench.cluster.on_write = roll_back
     bench.run(MINUTE)
-    assert (bench.ingress_writes("search"), bench.state(number)) == ([16, None], State.ROLLED_BACK)
+    assert (bench.ingress_writes("search"), bench.state(number)) == ([16, 30], State.ROLLED_BACK)
     assert bench.journal_agrees()
 
 
 def test_of_commands_that_race_each_other_and_the_daemon_one_wins(tmp_path):
-    bench = Bench(tmp_path, "approve")
+    bench = Bench(tmp_path, "approve", existing={"search": ONE_STEP_ABOVE})
     bench.wish("search", "silver")
     bench.run()
     number, now, ready = bench.pending("search").id, bench.now, threading.Barrier(6)

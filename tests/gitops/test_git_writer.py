@@ -66,7 +66,7 @@ def test_a_patch_lands_is_verified_and_is_undone_by_another(rig):
 def test_a_different_value_is_drift(rig):
     proposal = rig.approve("etl")
     rig.run(5 * MINUTE)
-    rig.simulated.write({"etl": Quota(7e6)})
+    rig.simulated.write({"etl": Quota(7e6, 7e6)})
     rig.run(5 * MINUTE)
     assert rig.store.proposals.get(proposal.id).state is State.VOIDED
     assert [entry.tenant for entry in rig.journal(Happening.DRIFT)] == ["etl"]

@@ -62,7 +62,7 @@ def test_explain_goes_from_history_to_tier(run):
     lines = run("explain", "mail").out.splitlines()
     assert lines[0] == "mail: t16 (16 MB/s in, 48 MB/s out)"
     headings = [line for line in lines if line.isalpha()]
-    assert headings == ["History", "Demand", "Forecast", "Tier", "Findings", "Replay", "Risk"]
+    assert headings == ["Quota", "History", "Demand", "Forecast", "Tier", "Findings", "Replay", "Risk"]
     assert "  The smallest tier that covers that is t16." in lines
 
 

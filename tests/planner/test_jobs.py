@@ -77,7 +77,7 @@ def test_the_policys_class_overrides_what_is_recognised():
 
 
 def test_jobs_share_by_priority():
-    rules = policy(tenants=[{"match": "one", "priority": "high"}])
+    rules = policy(tenants=[{"match": "one", "priority": "high"}, {"match": "two", "producer_buffer": "32 MiB"}])
     made = plan(Scene().job("one", 100).job("two", 100).history(), rules)
     assert made.advice["one"].target.quota.ingress == pytest.approx(
         2 * made.advice["two"].target.quota.ingress, rel=0.1

@@ -120,6 +120,12 @@ class Bench(Rig):
         """What the cluster was sent, in MB/s."""
         return [after.ingress and after.ingress / MB for name, _, after in self.cluster.landed if name == tenant]
 
+    def ingress_goals(self, tenant):
+        """The same, without the steps on the way."""
+        written = self.journal(Happening.WRITTEN, tenant=tenant)
+        goals = (entry.after.ingress for entry in written if not entry.text.startswith("One step"))
+        return [rate and rate / MB for rate in goals]
+
     def journal_agrees(self):
         """Whether every write that landed is journalled once, and no other."""
         written = [(entry.tenant, entry.before, entry.after) for entry in self.journal(Happening.WRITTEN)]

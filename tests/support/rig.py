@@ -79,11 +79,18 @@ class Rig:
         """One cycle now, or one each interval for this long. Returns the last heartbeat."""
         end, interval = self.now + (length or 0 * MINUTE), self.policy.history.interval
         while True:
-            heartbeat = self.cycle.run(self.policy)
+            began, heartbeat = self.now, self.cycle.run(self.policy)
             assert troubles_expected or not heartbeat.troubles, heartbeat.troubles
             if self.now >= end:
                 return heartbeat
-            self.clock.sleep(interval)
+            self.cycle.wait(self.policy, began + interval)
+
+    def settle(self):
+        """One cycle now, and more for as long as a cut is going through its steps."""
+        heartbeat = self.run()
+        while self.cycle.executor.again_at:
+            heartbeat = self.run(self.policy.history.interval)
+        return heartbeat
 
     def raw(self, tenant):
         return self.simulated.quotas().get(tenant, NO_QUOTA)

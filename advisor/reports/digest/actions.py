@@ -8,7 +8,7 @@ from advisor.advice.wording import noun, some_of, times
 from advisor.domain.clock import DAY, WEEK
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Episode, Finding, FindingKind
-from advisor.domain.proposal import Origin, Proposal, State
+from advisor.domain.proposal import BINDING, Origin, Proposal, State
 from advisor.domain.quota import Resource
 from advisor.domain.target import Target
 from advisor.domain.units import count, format_duration
@@ -66,7 +66,7 @@ def _cap(target: Target, resource: Resource) -> str:
 
 
 def _capped_at(week: Week, tenant: str) -> datetime | None:
-    in_force = week.records.in_state(State.APPLIED, State.VERIFIED) if week.records else []
+    in_force = week.records.in_state(*BINDING) if week.records else []
     applied = (p.applied_at for p in in_force if p.tenant == tenant and not p.is_temporary)
     return max(filter(None, applied), default=None)
 
@@ -127,6 +127,9 @@ def _precautions(week: Week) -> Iterator[str]:
             yield f"Order {resource} capacity: at this growth it is {describe_weeks_left(capacity.weeks_left)}."
     if week.records and week.records.during([Happening.RIVAL]):
         yield "Find the other writer that keeps reverting the advisor's changes; if it is Git, set cluster.writer."
+    if week.records and (unbound := week.records.in_state(State.NOT_BINDING)):
+        who = some_of(list(dict.fromkeys(week.label(proposal.tenant) for proposal in unbound)))
+        yield f"Look into the quota of {who}: it is stored but does not bind. `proposals` says why."
     if week.records and week.records.pause and week.owner is None:
         yield f"Resume the advisor: it has been paused for {format_duration(week.records.now - week.records.pause.at)}."
     growing = week.findings(FindingKind.OUTGROWING)

@@ -16,7 +16,7 @@ from advisor.reports.digest.content import Section, first_few, one_line
 from advisor.reports.digest.week import Records, Week
 from advisor.reports.phrases import format_hours, minutes_full, unsigned
 
-CHANGES = (State.APPLIED, State.FAILED, State.ROLLED_BACK, Happening.NO_HELP)
+CHANGES = (State.APPLIED, State.FAILED, State.ROLLED_BACK, State.RELEASED, State.NOT_BINDING, Happening.NO_HELP)
 DRIFTS = (Happening.DRIFT, Happening.RIVAL)
 
 _AS_PLANNED = {

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from advisor.advice.bystanders import Bystanders
-from advisor.advice.steps import only_raised
+from advisor.advice.floors import loss_warning
 from advisor.advice.wording import some_of
 from advisor.domain.plan import Advice, Plan
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Proposal, by_tenant, layered, original_of
-from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Quota, Spread, effective, inherited
+from advisor.domain.quota import DIRECTIONS, NO_QUOTA, RESOURCES, Quota, Spread, effective
 from advisor.domain.target import Target
 from advisor.domain.tenant import DEFAULT_TENANT, Entity
 from advisor.planning.standing import InForce
@@ -95,8 +95,6 @@ def patch_of_proposals(store: Store, policy: Policy, proposals: Sequence[Proposa
             continue
         now = live.get(tenant, NO_QUOTA)
         raw = layered(original_of(stack, now), [layer for layer in stack if layer.state in IN_FORCE])
-        if any(layer.undo and layer.undo.only_raises for layer in stack):
-            raw = only_raised(now, raw, inherited(live, tenant))
         sets = tuple(key for key in RESOURCES if raw[key] != now[key] or any(key in p.target.sets for p in stack))
         reasons = tuple(line for layer in stack for line in _reasons(layer, advice, policy))
         edits.append(Edit(tenant, stack[-1].name, raw, sets, reasons))
@@ -122,6 +120,10 @@ def _base(target: Target) -> Target:
 
 
 def _cautions(target: Target, advice: Advice | None, policy: Policy) -> Iterator[str]:
+    if advice and (
+        warning := loss_warning(target, advice.current, advice.safe, policy.rule_for(target.tenant, advice.name))
+    ):
+        yield warning
     for window in target.windows:
         yield f"Time windows cannot ship in a patch, so it does not get {window.quota} {window.span}."
     if advice and policy.cluster.platform.cuts_in_steps:

@@ -5,6 +5,7 @@ metadata:
   labels: {app.kubernetes.io/name: quota-advisor}
 spec:
   clusterIP: None
+  publishNotReadyAddresses: true  # its metrics matter most while it is not ready
   selector: {app.kubernetes.io/name: quota-advisor}
   ports:
     - {name: http, port: 9850, targetPort: http}
