@@ -39,41 +39,51 @@ from kafka.net import KafkaNetClient
 from kafka.protocol.admin import AlterClientQuotasRequest, DescribeClientQuotasRequest
 
 from tests.support.programs import free_ports, require, wait_until
-from tests.support.workloads import ConsumerLoad, ProducerLoad
+from tests.support.workloads import ConsumerLoad, JavaProducerLoad, ProducerLoad
 
 POM = Path(__file__).with_name("pom.xml")
 EXPORTER_RULES = Path(__file__).parents[2] / "deploy" / "jmx-exporter.yaml"
+RELEASES = {"4.2": "4.2.1", "3.9": "3.9.2"}
+NEWEST = "4.2"
+STRIMZI_PLUGIN = "io.strimzi.kafka.quotas.StaticQuotaCallback"
 
 PASSWORD = "s3cret-of-the-tests"  # everyone's
 USERS = ("advisor", "etl", "checkout", "CN=etl,O=Acme", "etl@acme.example")
 DEFAULT = object()  # Kafka's default entity, for set_quota
 
 _LIGHT_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m")
-_TOOLS = {"kafka-configs.sh": "kafka.admin.ConfigCommand", "kafka-acls.sh": "org.apache.kafka.tools.AclCommand"}
+_TOOLS = {
+    "kafka-configs.sh": "kafka.admin.ConfigCommand",
+    "kafka-acls.sh": "org.apache.kafka.tools.AclCommand",
+    "kafka-topics.sh": "org.apache.kafka.tools.TopicCommand",
+}
 _QUIET = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
 # Outlives the tests, however they end: when its input closes, it kills the last pids it was told and removes the data.
 _JANITOR = 'while read line; do pids=$line; done; [ -z "$pids" ] || { kill -9 $pids; sleep 1; }; rm -rf "$0"'
 
 
 @cache
-def jars():
-    """The folder of jars, resolved once for each version of the pom."""
+def jars(version=NEWEST):
+    """The folder of jars, resolved once for each version of Kafka and of the pom."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "quota-advisor"
-    folder = home / f"kafka-{sha256(POM.read_bytes()).hexdigest()[:12]}"
+    folder = home / f"kafka-{RELEASES[version]}-{sha256(POM.read_bytes()).hexdigest()[:12]}"
     home.mkdir(parents=True, exist_ok=True)
     with (home / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
             partial = folder.with_suffix(".partial")
             goal = ("dependency:copy-dependencies", f"-DoutputDirectory={partial}")
-            _run(require("mvn", "maven"), "--batch-mode", "--quiet", "--file", POM, *goal)
+            # Kafka 3.9 brings a second logger, which would take the place of ours.
+            choice = (f"-Dkafka.version={RELEASES[version]}", "-DexcludeArtifactIds=slf4j-reload4j")
+            _run(require("mvn", "maven"), "--batch-mode", "--quiet", "--file", POM, *goal, *choice)
             partial.rename(folder)
     return folder
 
 
-def java(*arguments):
+def java(*arguments, version=NEWEST):
     """The command for a JVM with Kafka on its class path."""
-    return [require("java", "default-jre-headless"), *_LIGHT_JVM, _QUIET, "-cp", f"{jars()}/*", *map(str, arguments)]
+    program = require("java", "default-jre-headless")
+    return [program, *_LIGHT_JVM, _QUIET, "-cp", f"{jars(version)}/*", *map(str, arguments)]
 
 
 class Kafka:
@@ -81,10 +91,23 @@ class Kafka:
 
     Clients log in by SASL: `users` with PLAIN, and any other name with SCRAM, made on first use. `advisor` is a super
     user. A resource with no ACL is open to all. `listeners` adds to the listeners, as in {"TLS": "SSL"}.
-    `rules` is the JMX exporter's file, or None for no exporter.
+    `rules` is the JMX exporter's file, or None for no exporter. `version` is a key of RELEASES; Kafka's tools and the
+    Java producer are always the newest. `plugin` puts Strimzi's quota plugin in charge, with no limit of its own.
     """
 
-    def __init__(self, brokers=1, *, settings=None, jvm=(), users=(), rules=EXPORTER_RULES, listeners=None):
+    def __init__(
+        self,
+        brokers=1,
+        *,
+        settings=None,
+        jvm=(),
+        users=(),
+        rules=EXPORTER_RULES,
+        listeners=None,
+        version=NEWEST,
+        plugin=False,
+    ):
+        self.version = version
         self.ids = list(range(1, brokers + 1))
         self.settings = dict(settings or {})
         self._jvm, self._rules = jvm, rules
@@ -93,17 +116,20 @@ class Kafka:
         places = [(broker, name) for broker in self.ids for name in (*self._listeners, "EXPORTER")]
         self._ports = dict(zip(places, free_ports(len(places)), strict=True))
         self._running = {}
+        if plugin:
+            self.settings["client.quota.callback.class"] = STRIMZI_PLUGIN
+            self.settings["client.quota.callback.static.kafka.admin.bootstrap.servers"] = self.address("PEER")
 
     def __enter__(self):
-        java()  # skips before there is anything to clean up
+        java(version=self.version)  # skips before there is anything to clean up
         self.folder = Path(tempfile.mkdtemp(prefix="quota-advisor-kafka-"))
         self._janitor = subprocess.Popen(
             ["sh", "-c", _JANITOR, self.folder], stdin=subprocess.PIPE, text=True, start_new_session=True
         )
         try:
-            cluster_id = _random_id()
+            self.cluster_id = _random_id()
             for broker in self.ids:
-                self._format(broker, cluster_id)
+                self._format(broker, self.cluster_id)
             self.start(*self.ids)
         except BaseException:
             self.__exit__()
@@ -121,11 +147,11 @@ class Kafka:
     def start(self, *brokers):
         """Returns when they have joined the cluster."""
         for broker in brokers:
-            agent = next(jars().glob("jmx_prometheus_javaagent-*.jar"))
+            agent = next(jars(self.version).glob("jmx_prometheus_javaagent-*.jar"))
             exporter = [f"-javaagent:{agent}={self.address('EXPORTER', broker)}:{self._rules}"] if self._rules else []
             settings = _write_properties(self.folder / f"{broker}.properties", self._broker_settings(broker))
             with (self.folder / f"{broker}.log").open("a") as log:
-                command = java(*exporter, *self._jvm, "kafka.Kafka", settings)
+                command = java(*exporter, *self._jvm, "kafka.Kafka", settings, version=self.version)
                 self._running[broker] = subprocess.Popen(command, stdout=log, stderr=log)
             self._tell_janitor()
         self.admin = AdminClient(self.config("advisor") | {"reconnect.backoff.max.ms": 200})
@@ -178,7 +204,7 @@ class Kafka:
             "logger": logging.getLogger("librdkafka"),
         }
 
-    def client_properties(self, user="advisor", password=PASSWORD):
+    def client_properties(self, user="advisor", password=PASSWORD, more=None):
         """The path of a file for Kafka's own tools, and for `cluster.client_properties`."""
         mechanism = self._mechanism(user)
         module = "plain.PlainLoginModule" if mechanism == "PLAIN" else "scram.ScramLoginModule"
@@ -189,14 +215,22 @@ class Kafka:
             "sasl.mechanism": mechanism,
             "sasl.jaas.config": login,
         }
-        return _write_properties(self.folder / f"client-{_random_id()}.properties", settings)
+        return _write_properties(self.folder / f"client-{_random_id()}.properties", settings | (more or {}))
 
     def cluster_section(self, user="advisor", **more):
         """A policy's `cluster` section. As JSON it is also YAML."""
         return {"name": "test", "kind": "kafka", "client_properties": str(self.client_properties(user)), **more}
 
-    def producer(self, user, topic, rate=None, size=10_000, config=None):
-        return ProducerLoad(self.config(user) | (config or {}), topic, rate, size)
+    def producer(self, user, topic, rate=None, size=10_000, config=None, *, client=None, total=None, defaults=False):
+        """On librdkafka, with a queue of 2 MB, or with `defaults` its own of 1 GiB or 100,000 messages."""
+        return ProducerLoad(self.config(user) | _named(client) | (config or {}), topic, rate, size, total, defaults)
+
+    def java_producer(self, user, topic, rate=None, size=10_000, config=None, *, client=None, total=None, producers=1):
+        """With Kafka's default settings. The producers share one JVM, the `rate` and the `total`."""
+        require("javac", "default-jdk-headless")
+        properties = self.client_properties(user, more=_named(client) | (config or {}))
+        jvm = java(f"-Xmx{256 + 64 * producers}m")  # each buffers 32 MiB
+        return JavaProducerLoad(jvm, properties, topic, rate, size, total, producers)
 
     def consumer(self, user, topic, rate=None, group=None, config=None):
         return ConsumerLoad(self.config(user) | {"group.id": group or f"{user}-{topic}"} | (config or {}), topic, rate)
@@ -335,6 +369,10 @@ class Kafka:
             "broker.session.timeout.ms": 18_000,
             "broker.heartbeat.interval.ms": 500,
         } | self.settings
+
+
+def _named(client):
+    return {} if client is None else {"client.id": client}
 
 
 def _random_id():

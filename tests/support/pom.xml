@@ -1,12 +1,9 @@
-<!-- The jars that the tests run a real broker from. tests/support/kafka.py resolves them. -->
+<!-- The jars that the tests run a real broker from. tests/support/kafka.py resolves them, and sets kafka.version. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>quota-advisor</groupId>
   <artifactId>test-broker</artifactId>
   <version>1</version>
-  <properties>
-    <kafka.version>4.2.1</kafka.version>
-  </properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
@@ -22,6 +19,11 @@
       <groupId>io.prometheus.jmx</groupId>
       <artifactId>jmx_prometheus_javaagent</artifactId>
       <version>1.0.1</version>
+    </dependency>
+    <dependency>
+      <groupId>io.strimzi</groupId>
+      <artifactId>kafka-quotas-plugin</artifactId>
+      <version>0.4.0</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
