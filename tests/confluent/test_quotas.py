@@ -10,7 +10,7 @@ from advisor.clusters.confluent.objects import QuotaObject
 from advisor.domain.clock import MINUTE, SECOND
 from advisor.domain.errors import ClusterError
 from advisor.domain.platform import VERY_LARGE_RATE, Health
-from advisor.domain.quota import NO_QUOTA, Quota
+from advisor.domain.quota import NO_QUOTA, Quota, Resource
 from tests.support.confluent import DROP, KEYS, NOW, Call
 from tests.support.confluent_openapi import FOLDER, Contract
 from tests.support.confluent_quotas import PATH
@@ -34,6 +34,20 @@ def cluster(cloud):
 @pytest.fixture
 def shared(cloud):
     return cloud.quotas.add(["sa-a", "sa-b", "pool-AzXR"], 10e6, 30e6, "tier-silver")
+
+
+def test_an_untouched_rate_stays_as_someone_else_has_just_set_it(cloud, cluster, shared):
+    cloud.quotas.add(["sa-own"], 10e6, 77e6)
+    cut = Quota(5e6, 20e6, untouched=(Resource.EGRESS, Resource.REQUEST))
+    assert cluster.write(dict.fromkeys(("sa-own", "sa-a", "sa-new"), cut)) == {}
+    cloud.clock.sleep(MINUTE)
+    assert [cluster.quotas()[name].egress for name in ("sa-own", "sa-a", "sa-new")] == [77e6, 30e6, 20e6]
+    assert (
+        cluster.write({"sa-a": replace(SILVER, shared_in=cluster.quotas()["sa-b"].shared_in, untouched=cut.untouched)})
+        == {}
+    )
+    cloud.clock.sleep(MINUTE)
+    assert cluster.quotas()["sa-a"].shared_in == cluster.quotas()["sa-b"].shared_in
 
 
 def test_each_member_has_the_whole_rate_and_knows_what_it_shares(cloud, cluster, shared):
@@ -263,13 +277,15 @@ def test_a_failed_listing_is_never_an_empty_one(cloud, cluster, status, body, me
         (
             {"kind": "Dedicated", "cku": 3},
             {"cku": 1},
-            Health(trouble="the cluster is being resized from 1 to 3 CKUs", capacity=Quota(60e6, 180e6)),
+            Health(
+                trouble="the cluster is being resized from 1 to 3 CKUs", capacity=Quota(60e6, 180e6), lacks_brokers=True
+            ),
         ),
     ],
 )
 def test_capacity_comes_from_ckus(cloud, cluster, config, status, health):
     cloud.config, cloud.status = config, status | {"phase": "PROVISIONED"}
-    assert cluster.health() == health
+    assert cluster.health() == replace(health, cluster_id=cloud.policy().cluster.confluent.cluster)
 
 
 @pytest.mark.skipif(not Contract.find(), reason="set CONFLUENT_OPENAPI to a folder with Confluent's OpenAPI documents")
@@ -288,4 +304,4 @@ class TestAgainstConfluentsDocuments:
 
     def test_a_recorded_cluster_is_understood(self, cloud, cluster):
         cloud.fail("GET", 200, body=(FOLDER / "responses/cluster.json").read_text())
-        assert cluster.health() == Health()
+        assert cluster.health() == Health(cluster_id=cloud.policy().cluster.confluent.cluster)

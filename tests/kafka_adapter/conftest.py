@@ -5,6 +5,7 @@ import pytest
 from advisor.clusters.kafka import KafkaCluster
 from advisor.policy.cluster import ClusterSection
 from tests.support.google_tokens import TokenServer
+from tests.support.kafka import Kafka
 
 
 @pytest.fixture
@@ -14,6 +15,13 @@ def cluster(kafka):
     with closing(KafkaCluster(ClusterSection(**kafka.cluster_section()))) as adapter:
         yield adapter
     kafka.clear_quotas()
+
+
+@pytest.fixture(scope="session")
+def unusual():
+    """A second cluster, with Strimzi's quota plugin and a window of three samples of two seconds."""
+    with Kafka(settings={"quota.window.num": 3, "quota.window.size.seconds": 2}, plugin=True, rules=None) as kafka:
+        yield kafka
 
 
 @pytest.fixture

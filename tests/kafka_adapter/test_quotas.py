@@ -1,4 +1,4 @@
-"""The adapter, and what the domain believes of precedence and names, against a real broker."""
+"""The adapter, and what the domain believes of precedence and names, against a real broker of each version."""
 
 import logging
 from math import inf, nan
@@ -8,14 +8,23 @@ from confluent_kafka import Producer
 
 from advisor.clusters.kafka import KafkaCluster
 from advisor.domain.errors import ClusterError
-from advisor.domain.platform import Health
-from advisor.domain.quota import NO_QUOTA, Quota, effective, precedence
+from advisor.domain.platform import BrokerSettings, Health
+from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource, effective, precedence
 from advisor.domain.tenant import Default, Entity
 from advisor.policy.cluster import ClusterSection
-from tests.support.kafka import PASSWORD
+from tests.support.kafka import NEWEST, PASSWORD, RELEASES, Kafka
 from tests.support.programs import wait_until
 
 pytestmark = pytest.mark.kafka
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def kafka(request, kafka):
+    if request.param == NEWEST:
+        yield kafka
+    else:
+        with Kafka(version=request.param) as older:
+            yield older
 
 
 def write(cluster, quotas):
@@ -33,6 +42,14 @@ def test_a_write_makes_the_entry_exactly_that(kafka, cluster):
     assert kafka.quotas() == {(("user", "etl"),): {"consumer_byte_rate": 3e6}}
     write(cluster, {"etl": NO_QUOTA, "never-had-one": NO_QUOTA})
     assert kafka.quotas() == {}
+
+
+def test_untouched_keys_keep_what_someone_else_wrote_meanwhile(kafka, cluster):
+    kafka.set_quota("etl", producer_byte_rate=9e6, consumer_byte_rate=7e6, request_percentage=50)
+    cut = Quota(2e6, 3e6, None, untouched=(Resource.EGRESS, Resource.REQUEST))
+    assert cluster.write({"etl": cut, "web": Quota(1e6, untouched=RESOURCES)}) == {}
+    wait_until(lambda: cluster.quotas()["etl"].ingress == 2e6)
+    assert cluster.quotas() == {"etl": Quota(2e6, 7e6, 50)}
 
 
 @pytest.mark.parametrize(
@@ -53,6 +70,7 @@ def test_names_reach_the_broker_raw(kafka, cluster, tenant, entity):
     assert kafka.quotas() == {tuple(entity): {"producer_byte_rate": 2e6}}
 
 
+@pytest.mark.parametrize("kafka", [NEWEST], indirect=True)
 def test_kafkas_own_tool_agrees_and_its_other_quotas_are_left_alone(kafka, cluster):
     alter = ("--alter", "--add-config")
     kafka.config_command(*alter, "controller_mutation_rate=5,consumer_byte_rate=7000000", "--user", "CN=etl,O=Acme")
@@ -130,9 +148,23 @@ def test_the_broker_enforces_the_effective_quota(kafka, cluster, strongest):
     assert enforced_rate(kafka, user, client, topic) == pytest.approx(rates[strongest], rel=0.15)
 
 
-def test_health_knows_the_largest_message_that_a_topic_takes(kafka, cluster):
+def test_only_kafka_3_remembers_a_kind_of_quota_that_was_removed(kafka, cluster):
+    """Among quotas for users alone, everyone is measured as a user. Among mixed kinds, only as a client id."""
+    write(cluster, {"user=etl,client-id=gone": Quota(1e9)})
+    write(cluster, {"user=etl,client-id=gone": NO_QUOTA})
+    write(cluster, {"etl": Quota(1e9)})
+    with kafka.producer("newcomer", kafka.create_topic("remembered"), client="newcomer-app", total=1) as load:
+        wait_until(lambda: load.done)
+    series = {line.split()[0] for line in kafka.metrics().splitlines() if "newcomer" in line}
+    (produced,) = (name for name in series if "byte_rate" in name and "Produce" in name)
+    assert ('user="newcomer"' in produced, "newcomer-app" in produced) == {"4.2": (True, False), "3.9": (False, True)}[
+        kafka.version
+    ]
+
+
+def test_health_knows_the_cluster_its_settings_and_the_largest_message(kafka, cluster):
     kafka.create_topic("large-messages", config={"max.message.bytes": "25000000"})
-    assert cluster.health() == Health(brokers=1, trouble=None, largest_message=25e6)
+    assert cluster.health() == Health(1, largest_message=25e6, cluster_id=kafka.cluster_id, settings=BrokerSettings())
     kafka.admin.delete_topics(["large-messages"])["large-messages"].result()
 
 

@@ -4,9 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from advisor.clusters.kafka import KafkaCluster, wire
+from advisor.clusters.kafka import KafkaCluster, metadata, wire
 from advisor.clusters.kafka.metadata import assess
 from advisor.domain.errors import ClusterError
+from advisor.domain.platform import BrokerSettings
 from advisor.domain.quota import Quota, Spread
 from advisor.policy.cluster import ClusterSection
 from tests.support.programs import wait_until
@@ -51,7 +52,8 @@ def test_losing_brokers(kafka3, monkeypatch):
     kafka3.stop(1)  # the only one that the policy names
     try:
         wait_until(lambda: answer(lambda: cluster.health().trouble) == "broker 1 is missing")
-        assert cluster.health().brokers == 3
+        health = cluster.health()
+        assert (health.brokers, health.lacks_brokers, health.settings) == (3, True, BrokerSettings())
         wait_until(lambda: answer(lambda: cluster.write({"etl": Quota(2e6)})) == {})
         wait_until(lambda: cluster.quotas() == {"etl": Quota(2e6)})
 
@@ -63,7 +65,17 @@ def test_losing_brokers(kafka3, monkeypatch):
     finally:
         kafka3.start(1)
     wait_until(lambda: answer(lambda: cluster.health().trouble) is None)
+    assert not cluster.health().lacks_brokers
     kafka3.clear_quotas()
+
+
+@pytest.mark.kafka
+@pytest.mark.faults
+def test_a_frozen_broker_does_not_keep_the_others_settings_from_being_read(kafka3, monkeypatch):
+    monkeypatch.setattr(metadata, "CONFIG_TIMEOUT", 1.5)
+    section = ClusterSection(**kafka3.cluster_section(bootstrap=kafka3.address(broker=1)))
+    with kafka3.frozen(3):
+        assert wait_until(lambda: KafkaCluster(section).health().settings) == BrokerSettings()
 
 
 def answer(call):
@@ -77,10 +89,10 @@ def answer(call):
 @pytest.mark.parametrize(
     ("alive", "in_sync", "expected"),
     [
-        ([1, 2, 3, 4], [[1, 2, 3]], (4, None)),
-        ([1, 2, 3], [[1, 2], [1, 2, 3]], (3, "1 partition is catching up")),
-        ([1, 2, 3], [[1, 2], [3]], (3, "2 partitions are catching up")),
-        ([1], [[1]], (3, "brokers 2, 3 are missing")),
+        ([1, 2, 3, 4], [[1, 2, 3]], (4, None, ())),
+        ([1, 2, 3], [[1, 2], [1, 2, 3]], (3, "1 partition is catching up", ())),
+        ([1, 2, 3], [[1, 2], [3]], (3, "2 partitions are catching up", ())),
+        ([1], [[1]], (3, "brokers 2, 3 are missing", (2, 3))),
     ],
 )
 def test_trouble_is_read_from_the_replicas(alive, in_sync, expected):

@@ -50,7 +50,12 @@ class ConfluentCluster:
 
     def health(self) -> Health:
         size = read_size(self._api, self._section)
-        return Health(trouble=size.trouble, capacity=size.capacity)
+        return Health(
+            trouble=size.trouble,
+            capacity=size.capacity,
+            cluster_id=self._section.cluster,
+            lacks_brokers=size.trouble is not None,  # Confluent tells of resizes and phases, never of replicas
+        )
 
     def close(self) -> None:
         self._api.close()
@@ -59,7 +64,7 @@ class ConfluentCluster:
     def _move(self, principal: str, quota: Quota, settled: datetime) -> None:
         origin = self._objects.holding(principal)
         try:
-            self._reach(principal, quota, settled)
+            self._reach(principal, _as_held(quota, origin), settled)
         except Refusal as refusal:
             if origin and not self._objects.holding(principal):
                 self._put_back(principal, origin, refusal)
@@ -109,6 +114,13 @@ class ConfluentCluster:
             return True
         self._objects.set_members(held, [member for member in held.members if member != principal])
         return False
+
+
+def _as_held(quota: Quota, held: QuotaObject | None) -> Quota:
+    """A write must carry both rates, so an untouched one is sent as the newest listing has it."""
+    if held is None or quota == NO_QUOTA:
+        return quota
+    return replace(quota.keeping(quota.untouched, held.rates), shared_in=quota.shared_in)
 
 
 def _unwritable(tenant: str, quota: Quota) -> str | None:

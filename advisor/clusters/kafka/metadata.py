@@ -1,7 +1,8 @@
 """What the brokers say of themselves and their topics."""
 
-import time
 from collections.abc import Collection, Iterable
+from functools import cached_property
+from typing import NamedTuple
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
@@ -16,10 +17,13 @@ from advisor.domain.errors import ClusterError
 from advisor.domain.units import count
 
 TIMEOUT = 15.0  # seconds
+CONFIG_TIMEOUT = 5.0  # seconds, for all brokers together. A frozen one holds up the writer for this long.
 
-_DEFAULT_LARGEST_MESSAGE = 1_048_588.0
-_SIZE_SETTINGS = ("message.max.bytes", "max.message.bytes")  # a broker's and a topic's
-_TOPICS_PER_REQUEST = 500
+
+class Condition(NamedTuple):
+    brokers: int  # how many there should be. A lost broker still counts, so conversions hold steady.
+    trouble: str | None = None
+    missing: tuple[int, ...] = ()
 
 
 class Metadata:
@@ -41,38 +45,40 @@ class Metadata:
         brokers = self._cluster.brokers.values()
         return tuple(f"[{b.host}]:{b.port}" if ":" in str(b.host) else f"{b.host}:{b.port}" for b in brokers)
 
-    def condition(self) -> tuple[int, str | None]:
+    @property
+    def alive(self) -> frozenset[int]:
+        return frozenset(self._cluster.brokers)
+
+    @cached_property
+    def condition(self) -> Condition:
         topics = self._cluster.topics.values()
-        return assess(self._cluster.brokers, (partition for topic in topics for partition in topic.partitions.values()))
+        return assess(self.alive, (partition for topic in topics for partition in topic.partitions.values()))
 
-    def largest_message(self) -> float:
-        """The highest limit of a broker or a topic, of those that the advisor may ask and that answer in time."""
-        resources = [ConfigResource(ResourceType.BROKER, str(broker)) for broker in list(self._cluster.brokers)[:1]]
-        resources += [ConfigResource(ResourceType.TOPIC, name) for name in self.topics]
-        deadline = time.monotonic() + TIMEOUT
-        sizes = []
-        for first in range(0, len(resources), _TOPICS_PER_REQUEST):
-            batch = resources[first : first + _TOPICS_PER_REQUEST]
-            replies = self._admin.describe_configs(batch, request_timeout=deadline - time.monotonic())
-            for settings in (reply.result() for reply in replies.values() if not reply.exception()):
-                sizes += [float(settings[key].value) for key in _SIZE_SETTINGS if key in settings]
-            if time.monotonic() > deadline - 1:
-                break
-        return max(sizes, default=_DEFAULT_LARGEST_MESSAGE)
+    def broker_configs(self) -> dict[int, dict[str, str | None]]:
+        """Of the live brokers that let the advisor ask, and that answer in time."""
+        replies = {}
+        for broker in self.alive:  # a request can name only one broker, so all are sent before any is awaited
+            resource = ConfigResource(ResourceType.BROKER, str(broker))
+            replies[broker] = self._admin.describe_configs([resource], request_timeout=CONFIG_TIMEOUT)[resource]
+        return {
+            broker: {key: entry.value for key, entry in reply.result().items()}
+            for broker, reply in replies.items()
+            if not reply.exception()
+        }
 
 
-def assess(alive: Collection[int], partitions: Iterable[PartitionMetadata]) -> tuple[int, str | None]:
-    """How many brokers there should be, and what is amiss. A lost broker still counts, so conversions hold steady."""
+def assess(alive: Collection[int], partitions: Iterable[PartitionMetadata]) -> Condition:
     holders: set[int] = set()
     behind = 0
     for partition in partitions:
         holders.update(partition.replicas)
         behind += len(partition.isrs) < len(partition.replicas)
-    missing = sorted(holders.difference(alive))
+    missing = tuple(sorted(holders.difference(alive)))
     brokers = len(alive) + len(missing)
     if missing:
         names = ", ".join(map(str, missing))
-        return brokers, f"brokers {names} are missing" if missing[1:] else f"broker {names} is missing"
+        trouble = f"brokers {names} are missing" if missing[1:] else f"broker {names} is missing"
+        return Condition(brokers, trouble, missing)
     if behind:
-        return brokers, f"{count(behind, 'partition')} {'is' if behind == 1 else 'are'} catching up"
-    return brokers, None
+        return Condition(brokers, f"{count(behind, 'partition')} {'is' if behind == 1 else 'are'} catching up")
+    return Condition(brokers)

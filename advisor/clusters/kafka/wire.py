@@ -1,6 +1,6 @@
-"""The two quota requests, which confluent-kafka lacks. This is the only module that uses kafka-python.
+"""The requests that confluent-kafka lacks, or cannot send to a chosen broker. Only this module uses kafka-python.
 
-Any broker answers both, so a session talks to one address and skips the library's bootstrap, which would retry a
+Any broker answers them, so a session talks to one address and skips the library's bootstrap, which would retry a
 wrong password until it timed out and then lose the reason.
 """
 
@@ -14,8 +14,8 @@ from typing import Any
 from kafka import errors
 from kafka.net import KafkaNetClient
 from kafka.net.sasl.oauth import AbstractTokenProvider
-from kafka.protocol.admin import AlterClientQuotasRequest, DescribeClientQuotasRequest
-from kafka.protocol.metadata import ApiVersionsRequest
+from kafka.protocol.admin import AlterClientQuotasRequest, DescribeClientQuotasRequest, DescribeConfigsRequest
+from kafka.protocol.metadata import ApiVersionsRequest, MetadataRequest
 
 from advisor.clusters.kafka.connection import CLIENT_ID, Connection
 from advisor.clusters.kafka.troubles import LoginRefused, Trouble, explain
@@ -28,6 +28,9 @@ SEARCH_TIMEOUT = 25.0  # after this, no further address is tried
 REQUEST_TIMEOUT = 20.0
 DENIED = "the advisor's principal lacks {} on the cluster"
 
+_TOPIC = 2  # the type of resource
+_TOPICS_PER_REQUEST = 500
+_SIZE_LIMIT = "max.message.bytes"
 _NOT_AUTHORIZED = 31
 # After any other error, such as a timeout on the way to the controller, the write may still land.
 _REFUSALS = (_NOT_AUTHORIZED, 40, 42, 44)  # and INVALID_CONFIG, INVALID_REQUEST, POLICY_VIOLATION
@@ -43,8 +46,23 @@ class Denied(ClusterError):
 class Session:
     def __init__(self, client: Any, connection: Connection, address: str) -> None:
         self._client = client
+        self._node = client.cluster.bootstrap_brokers()[0].node_id
         self.connection = replace(connection, addresses=(address,))
         self.address = address
+
+    def cluster_id(self) -> str | None:
+        return self._ask(MetadataRequest(topics=[], allow_auto_topic_creation=False)).cluster_id or None
+
+    def largest_message(self, topics: Sequence[str]) -> float:
+        """The highest limit of these topics, of those that the advisor may ask; 0 if there is none."""
+        resource = DescribeConfigsRequest.DescribeConfigsResource
+        asked = [resource(resource_type=_TOPIC, resource_name=t, configuration_keys=[_SIZE_LIMIT]) for t in topics]
+        sizes: list[float] = []
+        for first in range(0, len(asked), _TOPICS_PER_REQUEST):
+            reply = self._ask(DescribeConfigsRequest(resources=asked[first : first + _TOPICS_PER_REQUEST]))
+            configs = (config for result in reply.results for config in result.configs)
+            sizes += [float(config.value) for config in configs if config.name == _SIZE_LIMIT and config.value]
+        return max(sizes, default=0.0)
 
     def describe(self) -> dict[Entity, dict[str, float]]:
         """Every stored entry for users and client ids."""
@@ -73,6 +91,8 @@ class Session:
         self._send(ApiVersionsRequest(version=0), CONNECT_TIMEOUT)
 
     def _ask(self, request: Any) -> Any:
+        if not self._client.connected(self._node):  # the library would connect again, perhaps to another cluster
+            raise ClusterError(f"{self.address} did not answer (it closed the connection).")
         try:
             return self._send(request, REQUEST_TIMEOUT)
         except errors.IncompatibleBrokerVersion:
@@ -81,7 +101,7 @@ class Session:
             raise ClusterError(f"{self.address} did not answer ({error}).") from None
 
     def _send(self, request: Any, timeout: float) -> Any:
-        reply = self._client.send(self._client.cluster.bootstrap_brokers()[0].node_id, request)
+        reply = self._client.send(self._node, request)
         self._client.poll(timeout_ms=1000 * timeout, future=reply)
         if not reply.succeeded():
             raise reply.exception or TimeoutError(f"nothing within {timeout:.0f} s")
