@@ -5,12 +5,16 @@ from contextlib import closing
 
 import numpy as np
 
+from advisor.checks.kafka import allow, grant_on_cluster, grants
 from advisor.checks.sample import diagnose_harm, diagnose_signals, recent
+from advisor.clusters.kafka.connection import Connection
+from advisor.clusters.kafka.permissions import find_denials
 from advisor.domain.clock import Clock
 from advisor.domain.diagnosis import Diagnosis
 from advisor.domain.history import Floats
 from advisor.domain.quota import DIRECTIONS, Resource
 from advisor.domain.units import count, format_rate
+from advisor.policy.cluster import ClusterSection
 from advisor.policy.schema import Policy
 from advisor.sources.topics.access import KafkaAccess
 from advisor.sources.topics.attribution import STRAY_RATE
@@ -35,18 +39,26 @@ def diagnose_topics(policy: Policy, clock: Clock) -> Iterator[Diagnosis]:
             return
         yield from diagnose_signals(traffic.frame)
         access = brokers.read()
-    yield _access(access)
+    yield diagnose_access(access, policy.cluster)
     ownership = Ownership(policy.history.owners, access)
     for direction in DIRECTIONS:
         yield _attribution(direction, traffic, ownership)
 
 
-def _access(access: Access) -> Diagnosis:
+def diagnose_access(access: Access, cluster: ClusterSection) -> Diagnosis:
     groups = {group for committed in access.offsets.values() for group in committed}
     seen = f"{count(len(access.grants), 'grant')} and {count(len(groups), 'consumer group')} are visible."
-    if access.grants:
-        return Diagnosis("ACLs", "ok", seen)
-    return Diagnosis("ACLs", "warning", seen, "If there are more, allow Describe on the cluster and on every group.")
+    if cluster.kind not in ("kafka", "google-managed"):
+        return Diagnosis("ACLs", "ok", "There are no brokers to ask, so history.owners alone names the owners.")
+    connection = Connection.read(cluster)
+    denials = find_denials(connection, "group", ["Describe"])
+    commands = list(grants(connection, ["Describe"], "group", denials.patterns))
+    if commands:
+        seen += " The advisor may not read the offsets of every group."
+    if not denials.lists_acls:
+        seen += " The advisor may not list the ACLs."
+        commands.append(grant_on_cluster(connection, "Describe"))
+    return Diagnosis("ACLs", "warning", seen, allow(*commands)) if commands else Diagnosis("ACLs", "ok", seen)
 
 
 def _attribution(direction: Resource, traffic: Traffic, ownership: Ownership) -> Diagnosis:
@@ -61,10 +73,12 @@ def _attribution(direction: Resource, traffic: Traffic, ownership: Ownership) ->
     detail = f"{1 - doubt:.0%} of {format_rate(total)} in {count(len(claims), 'topic')} has a known owner."
     if doubt <= _TOLERATED and doubt * total < STRAY_RATE:
         return Diagnosis(direction, "ok", detail)
-    lines = ["The rest supports no automatic cut. Narrow these topics' ACLs, or name their owners in history.owners:"]
+    lines = ["The rest supports no automatic cut. Name these topics' owners in history.owners:"]
     for topic in sorted(doubtful, key=rates.__getitem__, reverse=True)[:_SHOWN]:
         users = sorted(claims[topic].possible)[:_SHOWN] + ["anyone"] * claims[topic].is_open
         lines.append(f"  {topic}, {format_rate(rates[topic])}: {', '.join(users)}")
+    if any(claims[topic].is_open for topic in doubtful):
+        lines.append("Add no ACL for the advisor's sake: the first one on an open topic locks its other clients out.")
     return Diagnosis(direction, "warning", detail, "\n".join(lines))
 
 

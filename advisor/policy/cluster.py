@@ -66,7 +66,7 @@ class ClusterSection(Section):
     windows: bool | None = None
     """Whether jobs may get time windows. By default they may, except on Confluent Cloud and with `writer: git`."""
     plugin_honours_quotas: bool = False
-    """The brokers' `client.quota.callback.class` is known to enforce stored quotas."""
+    """Whether the brokers' quota plugin is known to enforce stored quotas. Under any other, no quota is set."""
     canary_topic: str | None = None
     """Produce a few small messages here each cycle, and count slow ones as evidence of harm."""
     audit_topic: str | None = None

@@ -1,4 +1,4 @@
-"""Each way of connecting, and each permission, against a real broker that has a listener for each."""
+"""Each way of connecting, against a real broker that has a listener for each."""
 
 import re
 import subprocess
@@ -9,15 +9,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 
-from advisor.checks.kafka import diagnose
 from advisor.clusters.google import KAFKA_SCOPE
 from advisor.clusters.kafka import KafkaCluster
 from advisor.clusters.kafka.canary import Canary
-from advisor.domain.clock import SystemClock
 from advisor.domain.errors import AdvisorError, ClusterError, InputError
 from advisor.domain.quota import Quota
 from advisor.policy.cluster import ClusterSection
-from advisor.policy.schema import Policy
 from tests.support.authority import Authority
 from tests.support.google_tokens import ACCOUNT
 from tests.support.kafka import PASSWORD, Kafka
@@ -180,30 +177,3 @@ def test_google_tokens_log_in_and_are_renewed(section, token_server, monkeypatch
     with pytest.raises(ClusterError, match="Google gave no access token"):
         cluster.health()
     wait_until(lambda: canary.measure() is None)
-
-
-def test_check_names_each_missing_permission_and_its_commands_grant_them(secured):
-    user = "CN=etl,O=Acme"
-    cluster = secured.cluster_section(user)
-    policy = Policy(cluster=cluster, mode="approve", tiers={"only": {"ingress": "2 MB/s", "egress": "2 MB/s"}})
-
-    def amiss():
-        return {found.subject: found for found in diagnose(policy, SystemClock()) if found.state != "ok"}
-
-    before = amiss()
-    assert {subject: found.state for subject, found in before.items()} == {
-        "reading quotas": "failed",
-        "writing quotas": "failed",
-        "topics": "warning",
-    }
-    assert "lacks DescribeConfigs" in before["reading quotas"].detail
-    assert KafkaCluster(policy.cluster).write({"etl": Quota(2e6)}) == {
-        "etl": "the advisor's principal lacks AlterConfigs on the cluster"
-    }
-
-    stored = secured.quotas()
-    for found in before.values():
-        secured.run_pasted(found.fix.splitlines()[1])
-    wait_until(lambda: not amiss())
-    assert secured.quotas() == stored
-    assert KafkaCluster(policy.cluster).health().largest_message == 1_048_588

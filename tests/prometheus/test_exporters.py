@@ -172,4 +172,4 @@ def test_an_advisor_that_may_not_see_the_acls_is_told(run):
     policy = run.policy("stock", "etl", kind="topics")
     (access,) = (each for each in diagnose(policy, ManualClock(run.end)) if each.subject == "ACLs")
     assert access.state == "warning"
-    assert "allow Describe on the cluster" in access.fix
+    assert "--operation Describe --cluster" in access.fix

@@ -25,6 +25,7 @@ from urllib.request import urlopen
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import (
     AclBinding,
+    AclBindingFilter,
     AclOperation,
     AclPermissionType,
     AdminClient,
@@ -57,6 +58,9 @@ _TOOLS = {
     "kafka-acls.sh": "org.apache.kafka.tools.AclCommand",
     "kafka-topics.sh": "org.apache.kafka.tools.TopicCommand",
 }
+_EVERY_ACL = AclBindingFilter(
+    ResourceType.ANY, None, ResourcePatternType.ANY, None, None, AclOperation.ANY, AclPermissionType.ANY
+)
 _QUIET = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
 # Outlives the tests, however they end: when its input closes, it kills the last pids it was told and removes the data.
 _JANITOR = 'while read line; do pids=$line; done; [ -z "$pids" ] || { kill -9 $pids; sleep 1; }; rm -rf "$0"'
@@ -252,6 +256,14 @@ class Kafka:
         resource = (ResourceType[kind], name, ResourcePatternType[pattern])
         acl = AclBinding(*resource, f"User:{user}", "*", AclOperation[operation], AclPermissionType.ALLOW)
         self.admin.create_acls([acl])[acl].result()
+        wait_until(lambda: acl in self.acls(), "the ACL")
+
+    def acls(self):
+        return self.admin.describe_acls(_EVERY_ACL).result()
+
+    def clear_acls(self):
+        self.admin.delete_acls([_EVERY_ACL])[_EVERY_ACL].result()
+        wait_until(lambda: not self.acls(), "the ACLs to go")
 
     def config_command(self, *arguments):
         """Runs Kafka's own kafka-configs.sh, and returns what it printed."""

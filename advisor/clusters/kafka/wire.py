@@ -9,12 +9,18 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from kafka import errors
 from kafka.net import KafkaNetClient
 from kafka.net.sasl.oauth import AbstractTokenProvider
-from kafka.protocol.admin import AlterClientQuotasRequest, DescribeClientQuotasRequest, DescribeConfigsRequest
+from kafka.protocol.admin import (
+    AlterClientQuotasRequest,
+    DescribeAclsRequest,
+    DescribeClientQuotasRequest,
+    DescribeConfigsRequest,
+    DescribeGroupsRequest,
+)
 from kafka.protocol.metadata import ApiVersionsRequest, MetadataRequest
 
 from advisor.clusters.kafka.connection import CLIENT_ID, Connection
@@ -28,8 +34,16 @@ SEARCH_TIMEOUT = 25.0  # after this, no further address is tried
 REQUEST_TIMEOUT = 20.0
 DENIED = "the advisor's principal lacks {} on the cluster"
 
-_TOPIC = 2  # the type of resource
-_TOPICS_PER_REQUEST = 500
+Kind = Literal["topic", "group"]
+Operation = Literal["Write", "Describe", "DescribeConfigs"]
+
+# The protocol's codes.
+_KINDS: dict[Kind, int] = {"topic": 2, "group": 3}
+_OPERATIONS: dict[Operation, int] = {"Write": 4, "Describe": 8, "DescribeConfigs": 10}
+_ANY, _PREFIXED = 1, 4
+_TOPIC_DENIED, _GROUP_DENIED = 29, 30
+
+_NAMES_PER_REQUEST = 500
 _SIZE_LIMIT = "max.message.bytes"
 _NOT_AUTHORIZED = 31
 # After any other error, such as a timeout on the way to the controller, the write may still land.
@@ -41,6 +55,13 @@ logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 class Denied(ClusterError):
     """An ACL is missing."""
+
+
+class Pattern(NamedTuple):
+    """The names that an ACL is on."""
+
+    name: str
+    is_prefix: bool = False
 
 
 class Session:
@@ -56,10 +77,11 @@ class Session:
     def largest_message(self, topics: Sequence[str]) -> float:
         """The highest limit of these topics, of those that the advisor may ask; 0 if there is none."""
         resource = DescribeConfigsRequest.DescribeConfigsResource
-        asked = [resource(resource_type=_TOPIC, resource_name=t, configuration_keys=[_SIZE_LIMIT]) for t in topics]
+        wanted = {"resource_type": _KINDS["topic"], "configuration_keys": [_SIZE_LIMIT]}
         sizes: list[float] = []
-        for first in range(0, len(asked), _TOPICS_PER_REQUEST):
-            reply = self._ask(DescribeConfigsRequest(resources=asked[first : first + _TOPICS_PER_REQUEST]))
+        for batch in _batches(topics):
+            asked = [resource(resource_name=topic, **wanted) for topic in batch]
+            reply = self._ask(DescribeConfigsRequest(resources=asked))
             configs = (config for result in reply.results for config in result.configs)
             sizes += [float(config.value) for config in configs if config.name == _SIZE_LIMIT and config.value]
         return max(sizes, default=0.0)
@@ -85,6 +107,32 @@ class Session:
             if entry.error_code and entry.error_code not in _REFUSALS:
                 raise ClusterError(f"{self.address} did not confirm the write: {_reason(entry)}.")
         return {_entity(entry.entity): _reason(entry) for entry in reply.entries if entry.error_code}
+
+    def acl_patterns(self, kind: Kind) -> set[Pattern] | None:
+        """Those that have an ACL, for anyone. None if the advisor may not ask."""
+        anything = dict.fromkeys(("pattern_type_filter", "operation", "permission_type"), _ANY)
+        anyone = dict.fromkeys(("resource_name_filter", "principal_filter", "host_filter"))
+        reply = self._ask(DescribeAclsRequest(resource_type_filter=_KINDS[kind], **anything, **anyone))
+        if reply.error_code == _NOT_AUTHORIZED:
+            return None
+        # A cluster with no authorizer answers with another error, and no resources.
+        return {Pattern(each.resource_name, each.pattern_type == _PREFIXED) for each in reply.resources}
+
+    def denied(self, kind: Kind, names: Sequence[str]) -> dict[str, set[Operation]]:
+        """What the advisor may not do with each name, used or not. Of a group, only Describe is asked."""
+        found: dict[str, set[Operation]] = {name: set() for name in names}
+        for batch in _batches(names):
+            if kind == "group":
+                groups = self._ask(DescribeGroupsRequest(groups=batch)).groups
+                found |= {group.group_id: {"Describe"} for group in groups if group.error_code == _GROUP_DENIED}
+            else:
+                request = MetadataRequest(
+                    topics=[MetadataRequest.MetadataRequestTopic(name=name) for name in batch],
+                    allow_auto_topic_creation=False,
+                    include_topic_authorized_operations=True,
+                )
+                found |= {topic.name: _denied_on(topic) for topic in self._ask(request).topics}
+        return found
 
     def greet(self) -> None:
         """Connects and logs in. Raises what kafka-python gave."""
@@ -159,6 +207,19 @@ def _config(connection: Connection) -> dict[str, Any]:
             "sasl_oauth_token_provider": _FixedToken(login.tokens.kafka_token().value) if login.tokens else None,
         }
     return config
+
+
+def _batches(names: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (names[first : first + _NAMES_PER_REQUEST] for first in range(0, len(names), _NAMES_PER_REQUEST))
+
+
+def _denied_on(topic: Any) -> set[Operation]:
+    if topic.error_code == _TOPIC_DENIED:
+        return set(_OPERATIONS)
+    allowed = topic.authorized_operations
+    if not allowed or _OPERATIONS["Describe"] not in allowed:  # it has just allowed that, so this broker does not tell
+        return set()
+    return {operation for operation, code in _OPERATIONS.items() if code not in allowed}
 
 
 def _entry(entity: Entity, values: Mapping[str, float | None]) -> Any:
