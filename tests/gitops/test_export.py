@@ -10,7 +10,7 @@ from advisor.changes.ledger import Ledger
 from advisor.clusters.workloads import Timeline
 from advisor.domain.clock import DAY, HOUR
 from advisor.domain.plan import Advice, Plan, Role
-from advisor.domain.platform import Health
+from advisor.domain.platform import BrokerSettings, Health
 from advisor.domain.proposal import Origin
 from advisor.domain.quota import Quota, Resource
 from advisor.domain.target import Target
@@ -77,6 +77,7 @@ def test_targets_come_in_order_for_each_broker_with_their_reasons(store, policy)
 
 
 def test_nothing_reaches_an_unmanaged_tenant_even_through_the_default(store, policy):
+    store.facts.set(HEALTH, Health(settings=BrokerSettings()))
     unadvised = Target("new", GOLD, keep=tuple(Resource))
     save_plan(store, policy, Target("mirror", SILVER), unadvised, Target("web", GOLD, keep=BYTES_ONLY), default=SILVER)
     text = cli("export").out
@@ -95,6 +96,7 @@ def test_a_default_is_held_back_for_unmanaged_tenants_that_have_not_been_seen_ye
 
 
 def test_the_default_comes_last_and_only_if_it_throttles_nobody(store, policy):
+    store.facts.set(HEALTH, Health(settings=BrokerSettings()))
     store.quotas.see("mirror", GOLD)
     web, etl = Target("web", GOLD, keep=BYTES_ONLY), Target("etl", Quota(), keep=tuple(Resource))
     save_plan(store, policy, web, default=SILVER, peak=Quota(20e6, 0))
@@ -110,6 +112,32 @@ def test_a_first_default_does_not_switch_off_the_quotas_of_client_ids(store, pol
     save_plan(store, policy, default=SILVER)
     text = cli("export").out
     assert (rates(text), "would switch off the quota of client-id=web" in text) == ({}, True)
+
+
+@pytest.mark.parametrize("arguments", [[], ["--approved"]])
+@pytest.mark.parametrize(
+    ("health", "reason"),
+    [
+        (None, "settings are not known"),
+        (Health(), "settings are not known"),
+        (Health(settings=BrokerSettings(quota_plugin="a.Plugin")), "use the plugin a.Plugin"),
+        (Health(settings=BrokerSettings()), None),
+    ],
+)
+def test_strimzis_default_ships_only_where_it_can_replace_no_plugin(store, policy, arguments, health, reason):
+    if health:
+        store.facts.set(HEALTH, health)
+    store.quotas.see("mirror", GOLD)
+    web = Target("web", GOLD, keep=BYTES_ONLY)
+    save_plan(store, policy, web, default=SILVER)
+    for target in (web, Target("<default>", SILVER, keep=BYTES_ONLY)):
+        approve(store, propose(store, policy, target).id, "ana", NOW)
+    result = cli("export", *arguments)
+    assert list(rates(result.out)) == (["web"] if reason else ["web", "prod"])
+    if reason:
+        assert reason in prose(result.out)
+        assert reason in result.err
+    assert ("may bind nobody" in prose(result.out)) == ("a.Plugin" in (reason or ""))
 
 
 def test_a_deep_cut_carries_a_caution(store, policy):

@@ -10,6 +10,7 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from advisor.domain.platform import BrokerSettings
 from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource
 from advisor.domain.tenant import Entity
 from advisor.reports.gitops.script import render_script
@@ -107,7 +108,7 @@ def test_names_stay_text_in_terraform(names):
 
 
 def strimzi(*edits):
-    rendered = render_strimzi(patch(*edits))
+    rendered = render_strimzi(replace(patch(*edits), settings=BrokerSettings()))
     return list(yaml.safe_load_all(rendered.text)), rendered.unfit
 
 

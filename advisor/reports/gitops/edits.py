@@ -17,6 +17,7 @@ from advisor.planning.standing import InForce
 from advisor.policy.schema import Policy
 from advisor.reports.gitops.patch import Edit, Patch
 from advisor.store.database import Store
+from advisor.store.facts import HEALTH
 
 if TYPE_CHECKING:
     from advisor.planning.subject import Subject
@@ -52,7 +53,8 @@ def patch_of_plan(subject: "Subject", policy: Policy, progress: Progress = unwat
     notes = [_NO_WINDOWS] if policy.cluster.allows_windows else []
     if in_force is None:
         notes += [_NO_QUOTAS, _NO_SPREAD] if policy.cluster.platform.per_broker else [_NO_QUOTAS]
-    return _settled(Patch(policy.cluster, tuple(edits.values()), live, left_out, tuple(notes)), policy, names)
+    settings = in_force.health.settings if in_force else None
+    return _settled(Patch(policy.cluster, tuple(edits.values()), live, left_out, tuple(notes), settings), policy, names)
 
 
 def _plan_without_windows(subject: "Subject", policy: Policy, progress: Progress) -> Plan:
@@ -99,7 +101,8 @@ def patch_of_proposals(store: Store, policy: Policy, proposals: Sequence[Proposa
         reasons = tuple(line for layer in stack for line in _reasons(layer, advice, policy))
         edits.append(Edit(tenant, stack[-1].name, raw, sets, reasons))
     names = dict.fromkeys(store.history.tenants()) | store.history.names()
-    return _settled(Patch(policy.cluster, tuple(edits), live, left_out), policy, names)
+    settings = health.settings if (health := store.facts.get(HEALTH)) else None
+    return _settled(Patch(policy.cluster, tuple(edits), live, left_out, settings=settings), policy, names)
 
 
 def _reasons(proposal: Proposal, advice: Advice | None, policy: Policy) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from textwrap import wrap
 
+from advisor.domain.platform import BrokerSettings
 from advisor.domain.quota import Quota, Resource
 from advisor.domain.tenant import printable
 from advisor.policy.cluster import ClusterSection
@@ -32,6 +33,7 @@ class Patch:
     live: Mapping[str, Quota]  # raw, as last seen; empty when working from files
     left_out: Mapping[str, str] = field(default_factory=dict)  # why, by tenant
     notes: tuple[str, ...] = ()
+    settings: BrokerSettings | None = None  # the brokers', as last seen; None when not known
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,10 @@ def comment(*paragraphs: str) -> str:
 
 
 def heading(patch: Patch, *usage: str) -> str:
-    return comment(f"Quotas for {patch.cluster.name}, from quota-advisor.", *usage, *patch.notes)
+    notes = list(patch.notes)
+    if patch.settings and (plugin := patch.settings.quota_plugin) and not patch.cluster.plugin_honours_quotas:
+        notes.append(f"The plugin {plugin} decides each client's limit, so these quotas may bind nobody.")
+    return comment(f"Quotas for {patch.cluster.name}, from quota-advisor.", *usage, *notes)
 
 
 def assemble(patch: Patch, head: str, blocks: list[str], unfit: Mapping[str, str]) -> Rendered:

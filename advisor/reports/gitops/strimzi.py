@@ -5,7 +5,7 @@ from collections import Counter
 
 import yaml
 
-from advisor.domain.platform import STRIMZI_KEYS
+from advisor.domain.platform import STRIMZI_KEYS, BrokerSettings
 from advisor.domain.tenant import DEFAULT_TENANT, Entity
 from advisor.reports.gitops.patch import Edit, Patch, Rendered, assemble, heading
 
@@ -16,7 +16,7 @@ _OBJECT_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9
 
 def render_strimzi(patch: Patch) -> Rendered:
     claims = Counter(_user(edit) for edit in patch.edits)
-    unfit = {edit.tenant: why for edit in patch.edits if (why := _unfit(edit, claims))}
+    unfit = {edit.tenant: why for edit in patch.edits if (why := _unfit(patch, edit, claims))}
     blocks = [f"---\n{edit.explained()}{_document(patch, edit)}" for edit in patch.edits if edit.tenant not in unfit]
     usage = "These are patches, not whole resources: list this file under `patches` in a kustomization, or merge it."
     units = "Rates are bytes per second on each broker, and null removes a key."
@@ -48,7 +48,22 @@ def _user(edit: Edit) -> str:
     return edit.tenant.removeprefix("CN=")  # Strimzi's TLS users
 
 
-def _unfit(edit: Edit, claims: Counter[str]) -> str | None:
+def _may_replace_plugin(settings: BrokerSettings | None, default: Edit) -> str | None:
+    """The Kafka resource has one `quotas` section, for either the default quota or the plugin."""
+    danger = "A default's `type: kafka` would replace `type: strimzi`, and switch that plugin's disk protection off."
+    if settings is None:
+        return (
+            f"The brokers' settings are not known. {danger} Export again once `quota-advisor run` has read them. Or, "
+            f"if the Kafka resource has no plugin, set {default.raw} for each broker in its spec.kafka.quotas."
+        )
+    if plugin := settings.quota_plugin:
+        return f"The brokers use the plugin {plugin}. {danger} Set limits in the plugin's own settings instead."
+    return None
+
+
+def _unfit(patch: Patch, edit: Edit, claims: Counter[str]) -> str | None:
+    if edit.tenant == DEFAULT_TENANT and (why := _may_replace_plugin(patch.settings, edit)):
+        return why
     if Entity.of(edit.tenant).client is not None:
         return "Strimzi has no quotas for client ids."
     if edit.tenant != DEFAULT_TENANT and not _OBJECT_NAME.fullmatch(_user(edit)):
