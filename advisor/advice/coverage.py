@@ -21,14 +21,18 @@ _LEAST_COVERAGE = 0.8
 _MOST_PARTIAL = 0.05
 
 
-def cluster_doubt(history: History, now: datetime) -> str | None:
-    """Why the history supports no cut for anyone."""
+def cluster_doubt(history: History, now: datetime, min_history: timedelta) -> str | None:
+    """Why the history supports no cut for anyone.
+
+    A cut needs only `min_history` to be whole. Before it, a broker may have been unscraped, or not yet added.
+    """
     partial = flagged(history, Signal.PARTIAL)
+    needed, last_day = (partial[history.index(history.end - length) :] for length in (max(min_history, DAY), DAY))
     if now - history.end > STALE:
         return f"the history ended {format_duration(now - history.end)} ago"
     if max(history.step, history.coarsest) > HOUR:
         return f"steps of {format_duration(max(history.step, history.coarsest))} hide peaks"
-    if partial.mean() > _MOST_PARTIAL or partial[history.index(history.end - DAY) :].any():
+    if needed.mean() > _MOST_PARTIAL or last_day.any():
         return "some brokers did not report, so usage is only a lower bound"
     if flagged(history, Signal.RECOVERING)[-1]:
         return "the cluster is recovering"

@@ -49,7 +49,7 @@ def plan_from(found: Survey, now: datetime, progress: Progress = unwatched) -> P
     advice = {one.target.tenant: one for one in _advice(found, expected, attribution, decisions, comparison)}
     findings = sorted([*attribution.findings, *quota_findings(found, advice), *find_storms(history)], key=_importance)
     _add_bands(found, expected, advice, findings)
-    doubt = cluster_doubt(found.history, now)
+    doubt = cluster_doubt(found.history, now, found.policy.guardrails.min_history)
     return replace(
         plan,
         capacity=capacities(found),

@@ -38,7 +38,7 @@ class Decider:
     ) -> None:
         self._starves = {(finding.principal, finding.direction) for finding in findings if any(finding.minutes_behind)}
         self._found, self._expected, self._now = found, expected, now
-        self._doubt = cluster_doubt(found.history, now)
+        self._doubt = cluster_doubt(found.history, now, found.policy.guardrails.min_history)
         limited = RESOURCES if found.policy.cluster.platform.limits_requests else DIRECTIONS
         self._profiles = {r: profile for r, profile in found.profiles.items() if r in limited}
         self._doubts = {r: tenant_doubts(found, profile) for r, profile in self._profiles.items()}
