@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from advisor.advice.capacity import flagged
-from advisor.domain.history import History, Signal, unattributed
+from advisor.domain.history import Flags, History, Signal, unattributed
 from advisor.domain.limits import MAX_TENANTS
-from advisor.domain.quota import DIRECTIONS, RESOURCES, Quota, effective
+from advisor.domain.quota import DIRECTIONS, LEAST_RATE, Quota, Resource, effective
+from advisor.domain.tenant import Entity
 
 _PLATEAU = 0.9  # of the quota
+_STRAY_RATE = LEAST_RATE / 2  # any quota has room for this; the brokers' own topics always carry a little
 
 
 def mark_plateaus(history: History, raw: Mapping[str, Quota], earlier: Mapping[str, Quota]) -> History:
@@ -38,14 +40,25 @@ def with_silent_tenants(history: History, known: Sequence[str]) -> History:
     if not silent or not history.tenants:
         return history
     rows, partial = len(history.tenants), flagged(history, Signal.PARTIAL)
+    no_user = np.array([Entity.of(tenant).user is None for tenant in (*history.tenants, *silent)])
     usages = {}
     for metric, usage in history.usage.items():
-        watched = ~np.isnan(usage.mean).all(axis=0) & ~partial & (metric in RESOURCES)
+        is_zero = np.zeros((len(silent), history.steps), np.bool_)
+        if isinstance(metric, Resource):
+            is_zero[:] = ~np.isnan(usage.mean).all(axis=0) & ~partial
+            is_zero[~no_user[rows:]] &= ~_may_hide_users(history, metric, no_user[:rows])
         usages[metric] = padded = usage.map(lambda values: np.pad(values, ((0, len(silent)), (0, 0))))
-        padded.mean[rows:] = padded.peak[rows:] = np.where(watched, 0, np.nan)
+        padded.mean[rows:] = padded.peak[rows:] = np.where(is_zero, 0, np.nan)
         if padded.share is not None:
             padded.share[rows:] = np.nan
     return replace(history, tenants=(*history.tenants, *silent), usage=usages)
+
+
+def _may_hide_users(history: History, resource: Resource, no_user: Flags) -> Flags:
+    """The steps with traffic under a client id alone, or under no name, which could be any user's."""
+    nameless = history.signals.get(unattributed(resource), np.zeros(history.steps))
+    hides: Flags = (history.usage[resource].mean[no_user] > 0).any(axis=0) | (nameless >= _STRAY_RATE)
+    return hides
 
 
 def within_limit(history: History, known: Collection[str]) -> History:
