@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 
 from advisor.checks.kafka import allow, grant_on_cluster, grants
-from advisor.checks.sample import diagnose_harm, diagnose_signals, recent
+from advisor.checks.sample import ask_brokers, diagnose_harm, diagnose_signals, recent
 from advisor.clusters.kafka.connection import Connection
 from advisor.clusters.kafka.permissions import find_denials
 from advisor.domain.clock import Clock
@@ -28,16 +28,17 @@ _TOLERATED = 0.05  # of the bytes
 
 def diagnose_topics(policy: Policy, clock: Clock) -> Iterator[Diagnosis]:
     assert policy.history, "only a policy with a history section is checked"
-    with closing(TopicMetrics(policy)) as metrics, closing(KafkaAccess(policy.cluster)) as brokers:
+    cluster = ask_brokers(policy).known(clock)
+    with closing(TopicMetrics(policy, cluster)) as metrics, closing(KafkaAccess(policy.cluster)) as brokers:
         grid = recent(policy.history, metrics.delay, clock)
-        traffic = metrics.read(grid.start, grid.end, grid.step)
+        traffic, coverage = metrics.survey(grid.start, grid.end, grid.step)
         yield Diagnosis("prometheus", "ok", f"{metrics.api.url} answers.")
         yield from diagnose_harm(metrics.api, policy, grid)
         if not any(traffic.topics.values()):
             fix = "Check history.labels, and that the exporter keeps BytesInPerSec and BytesOutPerSec for each topic."
             yield Diagnosis("usage", "failed", "There are no recent bytes for any topic.", fix)
             return
-        yield from diagnose_signals(traffic.frame)
+        yield from diagnose_signals(traffic.frame, coverage)
         access = brokers.read()
     yield diagnose_access(access, policy.cluster)
     ownership = Ownership(policy.history.owners, access)

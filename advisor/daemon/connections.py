@@ -24,7 +24,7 @@ def executing(store: Store, policy: Policy, clock: Clock, troubles: Troubles) ->
 
 @contextmanager
 def collecting(store: Store, policy: Policy, clock: Clock) -> Iterator[Collector | None]:
-    if source := open_source(policy, clock, store.facts):
+    if source := open_source(policy, clock, store):
         with closing(source):
             yield Collector(store, source)
     else:

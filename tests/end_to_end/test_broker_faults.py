@@ -28,7 +28,7 @@ def advisor(kafka3, tmp_path):
         kafka3.set_quota(user, **TIGHT)
     weeks = Weeks(days=2)
     past = weeks.series("Produce", {user: weeks.steady(0.8 * MB) for user in ("idler", *growing)}, kafka3.exporters[0])
-    with Prometheus(tmp_path, past=past) as prometheus:
+    with Prometheus(tmp_path, past=past + weeks.scraped(kafka3.exporters)) as prometheus:
         policy = {
             "cluster": kafka3.cluster_section(),
             "history": {"url": prometheus.url, "interval": "2s", "backfill": "2d"},

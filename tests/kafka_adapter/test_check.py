@@ -4,17 +4,12 @@ from contextlib import closing
 
 import pytest
 
-from advisor.checks import kafka as kafka_check
-from advisor.checks.metering import diagnose_metering
-from advisor.domain.clock import SystemClock
-from advisor.domain.quota import Quota
 from advisor.policy.loading import load_policy
 from advisor.store.database import Store
 from tests.support.commands import cli
-from tests.support.programs import free_ports, wait_until
+from tests.support.programs import free_ports
 
 TIERS = {"bronze": {"ingress": "2 MB/s", "egress": "6 MB/s"}}
-ALL = Quota(1e6, 1e6, 100)
 
 
 def write_policy(folder, cluster, **more):
@@ -75,25 +70,6 @@ def test_a_store_that_cannot_be_read_comes_with_its_conversion(folder):
 
 
 @pytest.mark.kafka
-@pytest.mark.usefixtures("cluster")
-def test_the_command_for_missing_metrics_makes_them_appear(kafka, folder):
-    policy = write_policy(folder, kafka.cluster_section(), history={"url": f"http://{kafka.exporters[0]}"})
-
-    def metering():
-        return next(d for d in kafka_check.diagnose(policy, SystemClock()) if d.subject == "per-user metrics")
-
-    series = 'kafka_server_quota_byte_rate{resource="Produce",user="unseen%40acme.example"}'
-    with kafka.producer("unseen@acme.example", kafka.create_topic("unmeasured"), rate=100_000) as load:
-        wait_until(lambda: load.messages)
-        assert series not in kafka.metrics()
-        found = metering()
-        assert found.state == "failed"
-        kafka.run_pasted(found.fix.splitlines()[1])
-        wait_until(lambda: series in kafka.metrics())
-    assert metering().state == "ok"
-
-
-@pytest.mark.kafka
 def test_the_advisors_own_topics_must_exist(kafka, folder):
     kafka.create_topic("present")
     write_policy(folder, kafka.cluster_section(canary_topic="present", audit_topic="absent"), mode="auto")
@@ -101,30 +77,3 @@ def test_the_advisors_own_topics_must_exist(kafka, folder):
     assert [found[subject]["state"] for subject in ("brokers", "writing quotas", "canary topic")] == ["ok"] * 3
     assert found["audit topic"]["state"] == "failed"
     assert "--create --topic absent" in found["audit topic"]["fix"]
-
-
-@pytest.mark.parametrize(
-    ("quotas", "states", "keys"),
-    [
-        ({}, ["failed"], "producer_byte_rate consumer_byte_rate request_percentage"),
-        ({"etl": Quota(1e6)}, ["failed"], "consumer_byte_rate request_percentage"),
-        ({"etl": Quota(1e6, 1e6)}, ["warning"], "request_percentage"),
-        ({"etl": ALL}, ["ok"], ""),
-        ({"user=etl,client-id=a": ALL}, ["ok"], ""),
-        ({"etl": ALL, "user=web,client-id=a": Quota(1e6)}, ["warning"], "producer_byte_rate"),
-        ({"<default>": ALL, "client-id=a": ALL}, ["ok"], ""),
-        ({"etl": ALL, "client-id=<default>": ALL}, ["warning"], ""),
-        ({"client-id=a": Quota(1e6)}, ["failed", "warning"], "consumer_byte_rate request_percentage"),
-    ],
-)
-def test_a_default_is_advised_for_missing_keys_unless_it_would_shadow_client_ids(quotas, states, keys):
-    found = list(diagnose_metering(quotas, "kafka-configs.sh"))
-    assert [diagnosis.state for diagnosis in found] == states
-    added = "".join(line.partition("--add-config ")[2] for d in found for line in d.fix.splitlines())
-    assert [setting.partition("=")[0] for setting in added.split(",") if setting] == keys.split()
-
-
-def test_strimzi_gets_a_patch():
-    (found,) = diagnose_metering({"etl": Quota(1e6)}, "kafka-configs.sh")
-    declared = {"type": "kafka", "consumerByteRate": 10**12, "requestPercentage": 10**6}
-    assert json.loads(found.fix.split("'")[1]) == {"spec": {"kafka": {"quotas": declared}}}

@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from advisor.advice.completion import with_silent_tenants
 from advisor.domain.clock import DAY, HOUR, MINUTE, SECOND
 from advisor.domain.errors import SourceError
 from advisor.domain.history import STEP, Gauge, Signal, broker_traffic, unattributed
-from advisor.domain.quota import Resource
+from advisor.domain.quota import Quota, Resource
+from advisor.sources.known import KnownCluster
 from advisor.sources.prometheus import PrometheusSource
 from tests.support.prometheus import Prometheus, Series, history_policy
 
@@ -23,6 +25,16 @@ START = datetime(2026, 3, 2, tzinfo=UTC)
 SCRAPE = 30 * SECOND
 AWKWARD = 'a"b\\c\n} or vector(1)'
 IDLE = "kafka_server_kafkarequesthandlerpool_requesthandleravgidlepercent_count_total"
+BEHIND = "kafka_server_replicamanager_underreplicatedpartitions"
+# By the half hour. The first level has stood for three hours.
+UNDER_REPLICATED = {
+    "stuck": [1, 1, 1, 1, 1, 1, 1, 1],
+    "sticks": [0, 1, 1, 1, 1, 1, 1, 1],
+    "on top": [1, 40, 1, 1, 1, 1, 1, 1],
+    "falling": [9, 8, 7, 6, 5, 4, 3, 2],
+    "appears": [None, 1, 1, 1, 1, 1, 1, 1],
+    "mended": [1, 1, 0, 0, 0, 0, 0, 0],
+}
 
 
 def steps(*levels):
@@ -75,6 +87,13 @@ def samples():
     yield quota("mixed", steps(5, 5), user="web")
     yield quota("mixed", steps(9, None), user="etl")
     yield quota("mixed", steps(None, 9), clientId="loader")
+    for case, labels in (("switched", {"clientId": "loader"}), ("nameless", {})):
+        yield quota(case, steps(5, 5, 5), user="web")
+        yield quota(case, steps(9e6, 0, 0), user="etl")
+        yield quota(case, steps(None, 9e6, 0), **labels)
+    yield quota("unset", steps(9, 0), user="etl")
+    yield quota("unset", steps(0, 0), user="web")
+    yield quota("unset", steps(0, 0), resource="Fetch", user="web")
 
     for case, up in (("down", steps(1, 0, 1)), ("removed", steps(1, None, 1))):
         yield series(case, "up", [1] * 14 + [0] + [1] * 15, "b1.x:9404")
@@ -93,7 +112,12 @@ def samples():
     queue = "kafka_network_requestmetrics_requestqueuetimems"
     yield series("load", queue, steps(2, 40), request="Produce", quantile="0.99")
     yield series("load", queue, steps(900, 900), request="FetchFollower", quantile="0.99")
-    yield series("recovery", "kafka_server_replicamanager_underreplicatedpartitions", steps(0, 3, *[0] * 14))
+    yield series("recovery", BEHIND, steps(0, 3, *[0] * 14))
+    for case, levels in UNDER_REPLICATED.items():
+        before = [levels[0]] * 6
+        yield series(
+            case, BEHIND, [level for level in before + levels for _ in range(30)], start=START - 3 * HOUR, step=MINUTE
+        )
 
     yield series("custom", "proxy_kilobytes", steps(2, 4), principal="100%25", node="n1")
     yield series("custom", "proxy_kilobytes", steps(6, 4), principal="100%25", node="n2")
@@ -124,9 +148,9 @@ def prometheus(tmp_path_factory):
 
 @pytest.fixture
 def read(prometheus):
-    def read(case, count, step=STEP, start=START, **settings):
+    def read(case, count, step=STEP, start=START, quotas=None, **settings):
         policy = history_policy(prometheus.url, labels={"case": case} if case else {}, **settings)
-        with closing(PrometheusSource(policy)) as source:
+        with closing(PrometheusSource(policy, KnownCluster(quotas=lambda: quotas))) as source:
             history = source.read(start, start + count * step, step)
         assert (history.start, history.step, history.steps) == (start, step, count)
         return history
@@ -197,6 +221,24 @@ def test_a_user_may_be_hidden_behind_a_client_id(read):
     assert column(read("mixed", 2), IN) == {"web": [5, 5], "etl": [9, None], "client-id=loader": [None, 9]}
 
 
+@pytest.mark.parametrize("case", ["switched", "nameless"])
+def test_a_lingering_zero_is_unknown_while_series_with_no_user_carry_traffic(read, case):
+    history = with_silent_tenants(read(case, 3), ["etl", "monthly", "client-id=old"])
+    ingress = column(history, IN)
+    assert ingress["etl"] == column(history, IN, "peak")["etl"] == [9e6, None, 0]
+    assert (ingress["monthly"], ingress["client-id=old"], ingress["web"]) == ([0, None, 0], [0, 0, 0], [5, 5, 5])
+
+
+@pytest.mark.parametrize(
+    ("quotas", "last"), [({"web": Quota(egress=1e6)}, None), ({"web": Quota(1e6, 1e6)}, 0), (None, 0)]
+)
+def test_zeros_are_unknown_once_the_last_quota_of_their_key_is_removed(read, quotas, last):
+    history = with_silent_tenants(read("unset", 2, quotas=quotas), ["monthly"])
+    assert column(history, IN) == {"etl": [9, last], "web": [0, last], "monthly": [0, last]}
+    assert np.isnan(history.total(IN)[1]) == np.isnan(history.signals[broker_traffic(IN, "b1")][1]) == (last is None)
+    assert column(history, OUT)["web"] == [0, 0]
+
+
 def test_a_time_with_no_metrics_has_no_tenants(read):
     history = read("sums", 3, start=START - 30 * DAY)
     assert (history.tenants, history.usage, history.signals) == ((), {}, {})
@@ -233,6 +275,24 @@ def test_a_saturated_node_that_is_also_a_controller_does_not_look_idle(read):
 
 def test_recovery_lasts_an_hour_longer_than_the_under_replication(read):
     assert (read("recovery", 16).signals[Signal.RECOVERING] > 0).tolist() == [False, *[True] * 13, False, False]
+
+
+@pytest.mark.parametrize("is_custom", [False, True])
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("stuck", "........"),
+        ("sticks", ".RRRR..."),
+        ("on top", ".RRRRR.."),
+        ("falling", ".RRRRRRR"),
+        ("appears", ".RRRR..."),
+        ("mended", "..RR...."),
+    ],
+)
+def test_a_count_that_stands_for_two_hours_is_stuck_and_no_recovery(read, case, expected, is_custom):
+    queries = {"under_replicated": f'{BEHIND}{{case="{case}"}}'} if is_custom else {}
+    recovering = read(case, 48, queries=queries).signals[Signal.RECOVERING][2::6] > 0
+    assert "".join(".R"[flag] for flag in recovering.tolist()) == expected
 
 
 def test_custom_queries(read):

@@ -6,7 +6,7 @@ import numpy as np
 
 from advisor.domain.clock import DAY, HOUR, floor_time
 from advisor.domain.history import STEP
-from tests.support.prometheus import quota_series
+from tests.support.prometheus import Series, quota_series
 
 
 class Weeks:
@@ -29,3 +29,8 @@ class Weeks:
         served = {user: (rates * part).round().tolist() for user, rates in demand.items()}
         attribute = "request_time" if resource == "Request" else "byte_rate"
         return quota_series(resource, served, self.start, STEP, attribute, instance=broker)
+
+    def scraped(self, brokers):
+        """Shows that these brokers were there, even with no clients. Weeks that leave one out support no cut."""
+        name, zeros = "kafka_server_replicamanager_underreplicatedpartitions", [0] * len(self._hours)
+        return [Series(name, {"job": "kafka", "instance": broker}, self.start, STEP, zeros) for broker in brokers]

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from urllib.parse import parse_qs
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -13,6 +14,7 @@ from advisor.domain.clock import MINUTE, ManualClock
 from advisor.domain.errors import InputError, SourceError
 from advisor.domain.history import STEP, Signal
 from advisor.domain.quota import DIRECTIONS
+from advisor.sources.known import KnownCluster
 from advisor.sources.prometheus import PrometheusSource
 from advisor.sources.topics import TopicsSource
 from advisor.sources.topics.evidence import Access
@@ -47,6 +49,9 @@ def google(metric, resource, values, cluster_id="payments", **labels):
 
 
 def samples():
+    yield google("cpu_limit", "Cluster", [4] * 11, broker_index="2")  # it has no clients
+    for location in ("europe-west1", "us-east1"):
+        yield google("cpu_limit", "Cluster", [4] * 11, "twins", broker_index="0", location=location)
     for broker, rates in RATES.items():
         yield google("byte_in_count", "Topic", counter(rates), topic_id="orders", broker_index=broker)
         yield google("byte_in_count", "Topic", counter([1e6] * 10), "other", topic_id="orders", broker_index=broker)
@@ -89,9 +94,11 @@ def cloud(prometheus, tmp_path):
         yield url + BASE, cluster, tokens
 
 
-def read(url, cluster=None, **settings):
+def read(url, cluster=None, brokers=None, **settings):
     policy = history_policy(url, cluster, kind="topics", owners=OWNERS, **settings)
-    with closing(TopicsSource(policy, ManualClock(START), access=NoAcls())) as source:
+    clock = ManualClock(START + 2 * STEP)
+    known = KnownCluster(lambda: brokers, clock=clock)
+    with closing(TopicsSource(policy, clock, access=NoAcls(), cluster=known)) as source:
         return source.read(START, START + 2 * STEP, STEP)
 
 
@@ -105,6 +112,26 @@ def test_googles_metrics(cloud):
     assert_allclose(history.usage[OUT].mean, [[100, 100], [0, 0]])
     assert_allclose(history.signals[Signal.LOAD], [0.75, 0.75])
     assert tokens.scopes == ["https://www.googleapis.com/auth/monitoring.read"]
+
+
+@pytest.mark.parametrize(("brokers", "partial"), [(3, 0), (4, 1)])
+def test_googles_brokers_are_held_against_the_clusters(cloud, brokers, partial):
+    history = read(*cloud[:2], brokers, labels={"cluster_id": "payments"})
+    assert history.signals[Signal.PARTIAL].tolist() == [partial, partial]
+
+
+def test_clusters_of_one_name_in_two_regions_are_not_mixed(cloud):
+    with pytest.raises(SourceError, match="differ in location"):
+        read(*cloud[:2], 3, labels={"cluster_id": "twins"})
+
+
+def test_an_exporters_brokers_are_held_against_the_clusters(prometheus):
+    assert read(prometheus.url, brokers=2).signals[Signal.PARTIAL].tolist() == [0, 0]
+    history = read(prometheus.url, brokers=3)
+    assert history.signals[Signal.PARTIAL].tolist() == [1, 1]
+    assert np.isnan(history.usage[IN].share).all()
+    with pytest.raises(SourceError, match=r"has 2 brokers .* but the cluster has 1"):
+        read(prometheus.url, brokers=1)
 
 
 def test_a_revoked_key_is_a_failure_of_the_source(cloud):

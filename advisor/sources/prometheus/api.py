@@ -45,9 +45,19 @@ class Grid:
     def between(cls, start: datetime, end: datetime, step: timedelta) -> "Grid":
         return cls(start, step, max((end - start) // step, 0))
 
+    @classmethod
+    def at(cls, moment: datetime) -> "Grid":
+        return cls(moment - SECOND, SECOND, 1)
+
     @property
     def end(self) -> datetime:
         return self.start + self.steps * self.step
+
+    @property
+    def hours(self) -> "Grid":
+        """Whole hours that cover this time, and end when it does."""
+        hours = max(-((self.start - self.end) // HOUR), 1)
+        return Grid(self.end - hours * HOUR, HOUR, hours)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,8 +132,7 @@ class Api:
 
     def count(self, query: object, grid: Grid) -> int:
         """The most series that the query has at once. Looking once an hour keeps it cheap."""
-        hours = max(-((grid.start - grid.end) // HOUR), 1)
-        counts = self.table(f"count({query})", Grid(grid.end - hours * HOUR, HOUR, hours)).values
+        counts = self.table(f"count({query})", grid.hours).values
         return int(np.nanmax(counts, initial=0))
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from advisor.domain.history import Flags, Floats, Signal
 from advisor.policy.history import HistorySection
 from advisor.sources.prometheus.api import Api, Grid, Table
 from advisor.sources.prometheus.catalog import (
+    BROKERS_ONLY,
     IDLE_FRACTION,
     IDLE_NANOSECONDS,
     QUEUE_MS,
@@ -22,6 +23,8 @@ from advisor.sources.prometheus.promql import Expression, Selector, Vector, any_
 
 _TWO_POOLS = 1.2  # one pool of handlers cannot be this idle, even allowing for jitter
 _ENOUGH_SCRAPES = 0.75  # of a step's; one lost scrape in twenty leaves the mean sound
+_STUCK_AFTER = 2 * HOUR
+_NEARLY_THROUGHOUT = 0.9  # of that time, so that a restart of the broker or of Prometheus does not begin it anew
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,16 @@ class Brokers:
     grid: Grid
 
     def signals(self) -> dict[str, Floats]:
-        queries, step = self.section.queries, self.grid.step
+        queries = self.section.queries
         signals = {
-            Signal.LOAD: self._highest(queries.load, (), "avg", step) if queries.load else self._load(),
-            Signal.QUEUE_MS: self._highest(queries.queue_ms, QUEUE_MS, "avg", step),
-            Signal.RECOVERING: self._highest(queries.under_replicated, UNDER_REPLICATED, "max", step + HOUR),
+            Signal.LOAD: self._highest(queries.load, (), _mean) if queries.load else self._load(),
+            Signal.QUEUE_MS: self._highest(queries.queue_ms, QUEUE_MS, _mean),
+            Signal.RECOVERING: self._highest(queries.under_replicated, UNDER_REPLICATED, _recovering),
         }
         return {name: values for name, values in signals.items() if values is not None}
 
     def unscraped(self, usage: Sequence[Vector]) -> Flags:
-        """The steps in which some broker was not scraped. Backfilled data has no `up`, and is taken as whole."""
+        """The steps in which some broker was not scraped. Backfilled data has no `up`, so it has none."""
         label = self.section.broker_label
         brokers = self.names(usage)
         if not brokers:
@@ -55,17 +58,19 @@ class Brokers:
         return unscraped
 
     def names(self, usage: Sequence[Vector]) -> list[str]:
-        """The targets that had Kafka's metrics in the last week. Other jobs' targets may be down; that is no gap."""
-        selectors = [*self.catalog.find((*IDLE_NANOSECONDS, *UNDER_REPLICATED))][:1]
+        """The targets that had a broker's metrics in the last week. Other jobs' targets may be down; that is no gap."""
+        selectors = [*self.catalog.find((*BROKERS_ONLY, *IDLE_NANOSECONDS))][:1]
         selectors += [vector for vector in usage if isinstance(vector, Selector)][:2]
         if not selectors:
             return []
         return self.api.label_values(self.section.broker_label, selectors, self.grid.start - WEEK, self.grid.end)
 
-    def _highest(self, custom: str | None, spellings: Spellings, function: str, length: timedelta) -> Floats | None:
+    def _highest(
+        self, custom: str | None, spellings: Spellings, query: Callable[[Vector, timedelta], str]
+    ) -> Floats | None:
         vectors: Iterable[Vector] = [Expression(custom)] if custom else self.catalog.find(spellings)
         for vector in vectors:
-            table = self.api.table(f"max({within(function, vector, length)} >= 0)", self.grid)
+            table = self.api.table(f"max(({query(vector, self.grid.step)}) >= 0)", self.grid)
             if table.labels:
                 return table.highest()
         return None
@@ -73,7 +78,7 @@ class Brokers:
     def _load(self) -> Floats | None:
         readings: list[tuple[Selector, Callable[[Selector, timedelta], str]]] = [
             *((meter, _idle_from_count) for meter in self.catalog.find(IDLE_NANOSECONDS)),
-            *((meter, lambda meter, step: within("avg", meter, step)) for meter in self.catalog.find(IDLE_FRACTION)),
+            *((meter, _mean) for meter in self.catalog.find(IDLE_FRACTION)),
         ]
         label = self.section.broker_label
         for meter, idle in readings:
@@ -83,6 +88,20 @@ class Brokers:
                 day = Grid(self.grid.end - DAY, DAY, 1)
                 return _busiest(table, self.api.table(f"{idlest} > {_TWO_POOLS}", day))
         return None
+
+
+def _mean(vector: Vector, step: timedelta) -> str:
+    return within("avg", vector, step)
+
+
+def _recovering(count: Vector, step: timedelta) -> str:
+    """The most under-replicated partitions in the step and the hour before, or 0 where that count is stuck."""
+    length = step + _STUCK_AFTER
+    lately, window = f"max_over_time({count.window(step + HOUR)})", count.window(length)
+    is_level = f"max_over_time({window}) == min_over_time({window})"
+    # A series that has only just appeared is level too.
+    was_there = f"count_over_time({count}[{seconds(length)}:5m]) >= {_NEARLY_THROUGHOUT * length / (5 * MINUTE):g}"
+    return f"0 * ({is_level} and {was_there}) or {lately}"
 
 
 def _idle_from_count(meter: Selector, step: timedelta) -> str:

@@ -69,6 +69,13 @@ UNDER_REPLICATED = (
     _spelled("kafka_server_replicamanager_underreplicatedpartitions"),
     _spelled("kafka_server_replicamanager_value", 'name="UnderReplicatedPartitions"'),
 )
+# What a dedicated controller lacks. It does have the handlers' idle time, request time, and the fetches' queue time.
+BROKERS_ONLY = (
+    *UNDER_REPLICATED,
+    *_idle_nanoseconds("BrokerRequestHandlerAvgIdlePercent"),
+    *(spelling.where('request="Produce"') for spelling in QUEUE_MS),
+    *TOPIC_BYTES[Resource.INGRESS],
+)
 CONFLUENT_PREFIX = "confluent_kafka_server_"
 
 _KNOWN = (

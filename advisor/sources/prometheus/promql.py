@@ -43,6 +43,10 @@ class Expression:
         """Such as the `max` of each series within the step."""
         return f"{function}_over_time({self}[{seconds(step)}:{seconds(step / _READINGS)}] {_JUST_BEFORE})"
 
+    def window(self, length: timedelta) -> str:
+        """A reading each minute, for a time much longer than that."""
+        return f"{self}[{seconds(length)}:1m] {_JUST_BEFORE}"
+
     def or_latest(self, query: str, step: timedelta) -> str:
         return query  # each reading of a subquery takes the latest sample already
 
@@ -61,7 +65,10 @@ class Selector:
         return Selector(self.name, self.matchers + matchers)
 
     def over(self, function: str, step: timedelta) -> str:
-        return f"{function}_over_time({self}[{seconds(step)}] {_JUST_BEFORE})"
+        return f"{function}_over_time({self.window(step)})"
+
+    def window(self, length: timedelta) -> str:
+        return f"{self}[{seconds(length)}] {_JUST_BEFORE}"
 
     def or_latest(self, query: str, step: timedelta) -> str:
         """A short step may fall between two scrapes. It then takes the earlier one."""
@@ -78,3 +85,10 @@ Vector = Expression | Selector
 def within(function: str, vector: Vector, step: timedelta) -> str:
     """One value for each series and step, however short the step."""
     return vector.or_latest(vector.over(function, step), step)
+
+
+def per_second(vector: Vector, step: timedelta) -> str:
+    """The rate of a stored counter. The policy's own query gives a rate already."""
+    if isinstance(vector, Expression):
+        return within("avg", vector, step)
+    return vector.or_latest_rate(f"rate({vector}[{seconds(step)}])")

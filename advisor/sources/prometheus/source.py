@@ -5,13 +5,16 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from advisor.domain.clock import HOUR, SECOND
-from advisor.domain.history import Floats, History, Metric, Signal, Usage
-from advisor.domain.quota import RESOURCES, Resource
+from advisor.domain.history import Flags, Floats, History, Metric, Signal, Usage
+from advisor.domain.quota import DIRECTIONS, RESOURCES, Resource
 from advisor.policy.schema import Policy
 from advisor.sources.confluent.minutes import LATENCY
+from advisor.sources.known import UNKNOWN_CLUSTER, KnownCluster
 from advisor.sources.prometheus.api import Api, Grid, Table
 from advisor.sources.prometheus.brokers import Brokers
 from advisor.sources.prometheus.catalog import Catalog
+from advisor.sources.prometheus.census import Census, Sample
+from advisor.sources.prometheus.coverage import Coverage
 from advisor.sources.prometheus.export import read_export
 from advisor.sources.prometheus.harm import with_harm
 from advisor.sources.prometheus.queries import UsageQueries, candidates
@@ -22,9 +25,10 @@ SCRAPE_TIME = 15 * SECOND  # a sample is stamped when its scrape begins, and can
 
 
 class PrometheusSource:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, cluster: KnownCluster = UNKNOWN_CLUSTER) -> None:
         assert policy.history, "only a policy with a history section has a source"
         self._policy = policy
+        self._cluster = cluster
         self._section = policy.history
         self._pairs = self._section.tenants == "pairs"
         self._is_confluent = policy.cluster.kind == "confluent-cloud"
@@ -35,29 +39,35 @@ class PrometheusSource:
         self.delay = LATENCY if self._is_confluent else min(SCRAPE_TIME, self._section.interval)
 
     def read(self, start: datetime, end: datetime, step: timedelta) -> History:
-        grid = Grid.between(start, end, step)
+        return self.survey(Grid.between(start, end, step))[0]
+
+    def survey(self, grid: Grid) -> tuple[History, Coverage]:
+        """The history, and the brokers that it covers."""
         catalog = Catalog.read(self._api, self._section, grid)
         if self._is_confluent:
-            history = read_export(self._api, catalog, self._policy, grid)
+            history, coverage = read_export(self._api, catalog, self._policy, grid), Coverage(grid.steps, None, {})
         else:
-            history = self._read_brokers(catalog, grid)
-        return with_harm(history, self._api, self._policy)
+            history, coverage = self._read_brokers(catalog, grid)
+        return with_harm(history, self._api, self._policy), coverage
 
     def close(self) -> None:
         self._api.close()
 
-    def _read_brokers(self, catalog: Catalog, grid: Grid) -> History:
+    def _read_brokers(self, catalog: Catalog, grid: Grid) -> tuple[History, Coverage]:
         readings: dict[Resource, Readings] = {}
-        vectors = []
+        samples: dict[Resource, Sample] = {}
         for resource in RESOURCES:
             for queries in candidates(self._section, catalog, resource):
                 if found := self._read_resource(queries, grid):
                     readings[resource] = found
-                    vectors.append(queries.usage)
+                    if resource in DIRECTIONS:
+                        samples[resource] = Sample(queries.usage, found.mean)
                     break
+        coverage = Census(self._api, self._section, catalog, grid, self._cluster).take(samples)
         rows = self._rows([found.mean for found in readings.values()], grid)
         brokers = Brokers(self._api, self._section, catalog, grid)
-        partial, watched = brokers.unscraped(vectors), np.zeros(grid.steps, np.bool_)
+        partial = coverage.short | brokers.unscraped([sample.vector for sample in samples.values()])
+        watched = np.zeros(grid.steps, np.bool_)
         for found in readings.values():
             partial |= found.partial
             watched |= ~np.isnan(found.mean.values).all(axis=0)
@@ -65,11 +75,17 @@ class PrometheusSource:
         usage: dict[Metric, Usage] = {}
         signals: dict[str, Floats] = brokers.signals()
         for resource, found in readings.items():
-            usage[resource], traffic = assemble(resource, found, rows, self._section.broker_label, partial)
+            unmeasured = self._unmeasured(resource, found)
+            usage[resource], traffic = assemble(resource, found, rows, self._section.broker_label, partial, unmeasured)
             signals |= traffic
         if (watched | partial).any():
             signals[Signal.PARTIAL] = known(partial.astype(np.float32), watched | partial)
-        return History(grid.start, grid.step, grid.steps, rows.tenants, usage, signals)
+        return History(grid.start, grid.step, grid.steps, rows.tenants, usage, signals), coverage
+
+    def _unmeasured(self, resource: Resource, found: Readings) -> Flags:
+        """Kafka 4 stops measuring when the last quota of a key is removed, and every series lingers at 0."""
+        steps = found.all_zeros
+        return steps & bool(steps.any() and self._cluster.measures_nobody(resource))
 
     def _read_resource(self, queries: UsageQueries, grid: Grid) -> Readings | None:
         """None if these queries find nothing in this time."""

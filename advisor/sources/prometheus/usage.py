@@ -28,6 +28,12 @@ class Readings:
     def partial(self) -> Flags:
         return self.mean.partial | self.peak.partial | (self.throttle.partial if self.throttle else False)
 
+    @property
+    def all_zeros(self) -> Flags:
+        """The steps that have series, and nothing but 0 in them."""
+        all_zeros: Flags = np.fmax.reduce(abs(self.mean.values), axis=0) == 0
+        return all_zeros
+
 
 class Rows:
     """The tenants of one history, in order. One more row, the last, takes the series that name nobody."""
@@ -48,7 +54,7 @@ class Rows:
 
 
 def assemble(
-    resource: Resource, readings: Readings, rows: Rows, broker_label: str, partial: Flags
+    resource: Resource, readings: Readings, rows: Rows, broker_label: str, partial: Flags, unmeasured: Flags
 ) -> tuple[Usage, dict[str, Floats]]:
     """The tenants' usage, and the signals for each broker's traffic and for nobody's."""
     table, owners = readings.mean, rows.of(readings.mean)
@@ -59,9 +65,9 @@ def assemble(
     mean = busiest if resource is Resource.REQUEST else fold(np.add, on_broker, places // len(brokers), rows.size)
 
     reported = fold(np.logical_or, ~np.isnan(table.values), owners, rows.size)
-    watched = reported.any(axis=0)
+    watched = reported.any(axis=0) & ~unmeasured
     nobody = known(mean[-1], watched)
-    mean = known(mean, reported | (_silence_is_zero(reported, mean, rows) & ~partial))[:-1]
+    mean = known(mean, (mean > 0) | (_zero_is_known(reported, mean, rows) & watched & ~partial))[:-1]
     peak = known(rows.sum(readings.peak)[:-1], np.True_)
     peak = np.where(np.isnan(mean), mean, np.fmax(mean, peak))
     throttled = None if readings.throttle is None else rows.sum(readings.throttle)[:-1] > 0
@@ -99,11 +105,11 @@ def fold(operation: np.ufunc, values: NDArray[Kind], groups: NDArray[np.intp], s
     return folded
 
 
-def _silence_is_zero(reported: Flags, mean: Floats, rows: Rows) -> Flags:
-    """Whether each tenant would have had a series, had it been active.
+def _zero_is_known(reported: Flags, mean: Floats, rows: Rows) -> Flags:
+    """Whether each tenant's traffic would have shown under its name, had there been any.
 
     Brokers report by user or by client id according to the kinds of quota that exist, and with none, not at all.
-    A series with no user may hold any user's traffic.
+    A series with no user may hold any user's traffic, even while that user's old series lingers at 0.
     """
     users, others = rows.has_user, ~rows.has_user
     by_user = reported[users].any(axis=0) & ~mean[others].any(axis=0)

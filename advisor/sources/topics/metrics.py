@@ -1,6 +1,6 @@
 """Bytes per topic and broker through PromQL: an exporter's names, or those of Google Cloud Monitoring."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -11,49 +11,63 @@ from advisor.domain.errors import ClusterError, InputError, SourceError
 from advisor.domain.history import Floats, History, Signal
 from advisor.domain.quota import DIRECTIONS, Resource
 from advisor.policy.schema import Policy
+from advisor.sources.known import KnownCluster
 from advisor.sources.prometheus.api import Api, Grid, Table, is_cloud_monitoring
 from advisor.sources.prometheus.brokers import Brokers
 from advisor.sources.prometheus.catalog import TOPIC_BYTES, Catalog, cluster_matchers
-from advisor.sources.prometheus.promql import Expression, Selector, Vector, by, matcher, seconds, within
+from advisor.sources.prometheus.census import Census, Sample
+from advisor.sources.prometheus.coverage import Coverage, either, presence
+from advisor.sources.prometheus.mixing import Mixing
+from advisor.sources.prometheus.promql import Expression, Selector, Vector, by, matcher, per_second
 from advisor.sources.prometheus.source import SCRAPE_TIME
 from advisor.sources.prometheus.usage import known
 from advisor.sources.topics.evidence import Traffic
 
 _GOOGLE_BYTES = {Resource.INGRESS: "byte_in_count", Resource.EGRESS: "byte_out_count"}
 _GOOGLE_DELAY = 5 * MINUTE
+_GOOGLE_PLACES = ("location", "resource_container")  # a cluster's id is unique only within these
 
 
 class TopicMetrics:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, cluster: KnownCluster) -> None:
         assert policy.history, "only a policy with a history section has a source"
         self._section = section = policy.history
         self._is_google = is_cloud_monitoring(section) and policy.cluster.kind == "google-managed"
         if self._is_google and "cluster_id" not in section.labels:
             raise InputError("Google's metrics cover the whole project; set history.labels to {cluster_id: NAME}.")
+        self._cluster = cluster
         self._tokens = GoogleTokens(policy.cluster.google, MONITORING_SCOPE)
         self._topic, self._broker = ("topic_id", "broker_index") if self._is_google else ("topic", section.broker_label)
         self.api = Api(section, self._token if is_cloud_monitoring(section) else None)
         self.delay = _GOOGLE_DELAY if self._is_google else min(SCRAPE_TIME, section.interval)
 
     def read(self, start: datetime, end: datetime, step: timedelta) -> Traffic:
-        """By the minute, where the step is several, so that it has a peak."""
+        return self.survey(start, end, step)[0]
+
+    def survey(self, start: datetime, end: datetime, step: timedelta) -> tuple[Traffic, Coverage]:
+        """The traffic, and the brokers that it covers. By the minute, where the step is several, to give a peak."""
         grid = Grid.between(start, end, step if step % MINUTE else MINUTE)
         catalog = Catalog((), ()) if self._is_google else Catalog.read(self.api, self._section, grid)
         tables: dict[Resource, Table] = {}
-        vectors = []
+        samples: dict[Resource, Sample] = {}
         for direction in DIRECTIONS:
             for vector in self._candidates(catalog, direction):
-                query = by("max", (self._topic, self._broker), _rate(vector, grid.step))  # replicas count once
+                query = by("max", (self._topic, self._broker), per_second(vector, grid.step))  # replicas count once
                 tables[direction] = self.api.table(query, grid, self.api.count(vector, grid))
                 if tables[direction].labels:
-                    vectors.append(vector)
+                    samples[direction] = Sample(vector, tables[direction])
                     break
 
         brokers = Brokers(self.api, self._section, catalog, grid)
         signals = brokers.signals()
         if self._is_google and Signal.LOAD not in signals:
             signals[Signal.LOAD] = self._processor_load(grid)
-        partial = np.zeros(grid.steps, np.bool_) if self._is_google else brokers.unscraped(vectors)
+        if self._is_google:
+            coverage = self._google_coverage(samples.values(), grid)
+            partial = coverage.short
+        else:
+            coverage = Census(self.api, self._section, catalog, grid, self._cluster).take(samples)
+            partial = coverage.short | brokers.unscraped([sample.vector for sample in samples.values()])
         watched = partial.copy()
         for table in tables.values():
             partial |= table.partial
@@ -62,7 +76,7 @@ class TopicMetrics:
 
         names = sorted({labels.get(self._broker, "") for table in tables.values() for labels in table.labels})
         topics = {direction: self._by_topic(table, names) for direction, table in tables.items()}
-        return Traffic(History(start, grid.step, grid.steps, (), {}, signals), tuple(names), topics)
+        return Traffic(History(start, grid.step, grid.steps, (), {}, signals), tuple(names), topics), coverage
 
     def close(self) -> None:
         self.api.close()
@@ -86,9 +100,17 @@ class TopicMetrics:
                 topics[topic][rows[labels.get(self._broker, "")]] = values
         return topics
 
+    def _google_coverage(self, samples: Iterable[Sample], grid: Grid) -> Coverage:
+        """A broker with no clients still has a limit of CPU."""
+        size, limit = self._cluster.brokers(), self._google("cpu_limit", "Cluster")
+        Mixing(self.api, self._section, self._broker, size, _GOOGLE_PLACES).refuse_by_labels([limit], grid)
+        tables = [self.api.table(by("count", [self._broker], limit), grid), *(sample.table for sample in samples)]
+        scraped = either(presence(table, self._broker) for table in tables)
+        return Coverage(grid.steps, size, {name: steps for name, steps in scraped.items() if name})
+
     def _processor_load(self, grid: Grid) -> Floats:
         """Google publishes no idle time of the handlers, and advises keeping each broker's CPU under 80%."""
-        used = by("sum", [self._broker], _rate(self._google("cpu_core_usage_time", "Cluster"), grid.step))
+        used = by("sum", [self._broker], per_second(self._google("cpu_core_usage_time", "Cluster"), grid.step))
         limit = by("sum", [self._broker], self._google("cpu_limit", "Cluster"))
         return np.clip(self.api.table(f"max({used} / {limit})", grid).highest(), 0, 1)
 
@@ -101,9 +123,3 @@ class TopicMetrics:
             return self._tokens.access_token().value
         except ClusterError as error:
             raise SourceError(str(error)) from None
-
-
-def _rate(vector: Vector, step: timedelta) -> str:
-    if isinstance(vector, Expression):  # the policy's own query gives a rate already
-        return within("avg", vector, step)
-    return vector.or_latest_rate(f"rate({vector}[{seconds(step)}])")

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from advisor.domain.clock import MINUTE, Clock
 from advisor.domain.history import History
 from advisor.policy.schema import Policy
+from advisor.sources.known import UNKNOWN_CLUSTER, KnownCluster
 from advisor.sources.prometheus.harm import with_harm
 from advisor.sources.prometheus.tenants import refuse_past_limit
 from advisor.sources.topics.access import KafkaAccess
@@ -31,12 +32,13 @@ class TopicsSource:
         traffic: TrafficReader | None = None,
         access: AccessReader | None = None,
         facts: Facts | None = None,
+        cluster: KnownCluster = UNKNOWN_CLUSTER,
     ) -> None:
         assert policy.history, "only a policy with a history section has a source"
         self._policy = policy
         self._section = policy.history
         self._clock = clock
-        self._traffic = traffic or TopicMetrics(policy)
+        self._traffic = traffic or TopicMetrics(policy, cluster)
         self._access = access or KafkaAccess(policy.cluster)
         self._ownership = Ownership(self._section.owners, Access())
         self._readings: list[Reading] = []
