@@ -13,7 +13,7 @@ from advisor.advice.wording import noun
 from advisor.changes.drafting import draft
 from advisor.changes.ledger import Ledger
 from advisor.changes.lifecycle import end
-from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK
+from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK, floor_time
 from advisor.domain.history import STEP
 from advisor.domain.journal import Happening
 from advisor.domain.platform import Health
@@ -193,7 +193,7 @@ class Stopgaps:
         if tenant in view.recent.inferred:
             return "Its usage is attributed by guesswork, so a cut needs a person."
         if not view.baseline.is_job[view.recent.rows[tenant]]:
-            end = view.recent.end
+            end = floor_time(view.recent.end, STEP)  # the step under way is not stored, and would pass for an outage
             week = self._store.history.read(end - WEEK, end, STEP, [tenant])
             if any(is_draining(week, resource) for resource in target.sets):
                 return "It seems to be draining a backlog, so capping it needs a person."

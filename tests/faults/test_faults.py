@@ -81,6 +81,15 @@ def test_a_service_that_fills_the_cluster_catching_up_is_not_capped_without_a_pe
     assert (bench.last("checkout").state, bench.cluster.landed) == (State.SUPERSEDED, [])
 
 
+def test_the_step_that_is_not_stored_yet_is_no_outage(tmp_path):
+    bench = Bench(tmp_path, before=5 * DAY)
+    bench.send("checkout", 0)
+    bench.skip(10 * MINUTE)  # the longest gap that leaves no backlog
+    bench.send("checkout", 200)
+    bench.run(3 * MINUTE)
+    assert bench.last("checkout").approvers == ("advisor",)
+
+
 def test_a_planned_cut_waits_while_a_service_is_catching_up(tmp_path):
     bench = after_an_outage(tmp_path, 40)
     bench.skip(10 * MINUTE)
