@@ -40,13 +40,12 @@ def with_silent_tenants(history: History, known: Sequence[str]) -> History:
     if not silent or not history.tenants:
         return history
     rows, partial = len(history.tenants), flagged(history, Signal.PARTIAL)
-    no_user = np.array([Entity.of(tenant).user is None for tenant in (*history.tenants, *silent)])
     usages = {}
     for metric, usage in history.usage.items():
         is_zero = np.zeros((len(silent), history.steps), np.bool_)
         if isinstance(metric, Resource):
             is_zero[:] = ~np.isnan(usage.mean).all(axis=0) & ~partial
-            is_zero[~no_user[rows:]] &= ~_may_hide_users(history, metric, no_user[:rows])
+            is_zero[_has_user(silent)] &= ~may_hide_users(history, metric)
         usages[metric] = padded = usage.map(lambda values: np.pad(values, ((0, len(silent)), (0, 0))))
         padded.mean[rows:] = padded.peak[rows:] = np.where(is_zero, 0, np.nan)
         if padded.share is not None:
@@ -54,11 +53,16 @@ def with_silent_tenants(history: History, known: Sequence[str]) -> History:
     return replace(history, tenants=(*history.tenants, *silent), usage=usages)
 
 
-def _may_hide_users(history: History, resource: Resource, no_user: Flags) -> Flags:
+def may_hide_users(history: History, resource: Resource) -> Flags:
     """The steps with traffic under a client id alone, or under no name, which could be any user's."""
     nameless = history.signals.get(unattributed(resource), np.zeros(history.steps))
-    hides: Flags = (history.usage[resource].mean[no_user] > 0).any(axis=0) | (nameless >= _STRAY_RATE)
+    by_client_id = history.usage[resource].mean[~_has_user(history.tenants)]
+    hides: Flags = (by_client_id > 0).any(axis=0) | (nameless >= _STRAY_RATE)
     return hides
+
+
+def _has_user(tenants: Sequence[str]) -> Flags:
+    return np.array([Entity.of(tenant).user is not None for tenant in tenants], np.bool_)
 
 
 def within_limit(history: History, known: Collection[str]) -> History:

@@ -1,4 +1,4 @@
-"""The latest reading of each tenant, as its busiest broker sees it."""
+"""The last few collection intervals, and whether they show enough to support a cut."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from advisor.domain.history import History, Signal, unattributed
-from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, Resource, precedence
+from advisor.advice.completion import may_hide_users
+from advisor.domain.history import History, Signal
+from advisor.domain.quota import DIRECTIONS, Resource, precedence
 
 
 @dataclass(frozen=True)
@@ -19,20 +20,13 @@ class Readings:
         """Whether they are recent and whole. Only then may they support a cut."""
         return self._is_whole and timedelta(0) <= now - self.taken <= 3 * self.recent.step
 
-    def of(self, tenant: str) -> Quota:
-        """None where it is unknown. An entry that binds others, such as the default, reads as the busiest of them."""
-        rows = self._bound_by.get(tenant, [])
-
-        def reading(resource: Resource) -> float | None:
-            usage = self.recent.usage.get(resource)
-            if usage is None or resource not in self._watched:
-                return None
-            peaks = usage.peak[rows, -1] * (1 if usage.share is None else np.nan_to_num(usage.share[rows, -1], nan=1))
-            stray = self.recent.signals.get(unattributed(resource), np.zeros(1))[-1]  # may be this tenant's
-            highest = float(peaks.max(initial=0) + np.nan_to_num(stray))
-            return None if np.isnan(highest) else highest
-
-        return Quota.build(reading) if self.recent.steps else NO_QUOTA
+    def shows(self, tenant: str, resource: Resource) -> bool:
+        """Whether the tenant's newest usage is known. One with no series is idle, unless other traffic could be its."""
+        if resource not in self._watched:
+            return False
+        if rows := self._bound_by.get(tenant):
+            return not np.isnan(self.recent.usage[resource].peak[rows, -1]).any()
+        return not may_hide_users(self.recent, resource)[-1]
 
     @cached_property
     def _watched(self) -> set[object]:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from advisor.advice.bystanders import Bystanders
 from advisor.advice.guardrails import Conditions
+from advisor.advice.readings import Readings
 from advisor.advice.steps import UNLIMITED, Pace, next_step
 from advisor.domain.binding import Binding
 from advisor.domain.journal import Write
@@ -58,7 +59,7 @@ class Intents:
     conditions: Conditions
     holder: Holder
     live: dict[str, Quota]
-    reading: Callable[[str], Quota]
+    readings: Readings | None  # None unless they are fresh
     pace: Pace | None  # None: the platform takes a cut in one write
     cuts: RecentCuts
     names: Callable[[], dict[str, str | None]]  # every known tenant, with its display name
@@ -111,12 +112,14 @@ class Intents:
         own_ideas = [proposal for proposal in stack if proposal.state is State.APPROVED and proposal.is_automatic]
         if own_ideas and conditions.paused:
             return self.wanted(stack, without=own_ideas), Wait("The daemon is paused.")
-        reading = self.reading(tenant)
-        blind = [p for p in own_ideas if any(reading[d] is None for d in DIRECTIONS if d in p.target.sets)]
-        if blind or (own_ideas and not conditions.fresh):
+        if not all(map(self._is_measured, own_ideas)):
             why = "The newest usage is missing, stale or partial, which supports no cut."
             return self.wanted(stack, without=own_ideas), Wait(why)
         return wanted, Wait(None)
+
+    def _is_measured(self, proposal: Proposal) -> bool:
+        readings, directions = self.readings, (key for key in proposal.target.sets if key in DIRECTIONS)
+        return readings is not None and all(readings.shows(proposal.tenant, key) for key in directions)
 
     def _whole(self, tenant: str, raw: Quota) -> Quota:
         """Where a quota must give both rates, the one that is not set is spelled out as it would be inherited."""

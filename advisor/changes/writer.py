@@ -96,7 +96,7 @@ class Writer:
             conditions,
             holder,
             live,
-            reading=readings.of if readings and conditions.fresh else lambda tenant: NO_QUOTA,
+            readings=readings if conditions.fresh else None,
             pace=pace if policy.cluster.platform.cuts_in_steps else None,
             cuts=RecentCuts(self._store.quotas.writes_since(conditions.now - pace.interval)),
             names=lambda: dict.fromkeys(history.tenants()) | history.names(),

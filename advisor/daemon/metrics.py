@@ -10,10 +10,12 @@ from prometheus_client import PROCESS_COLLECTOR, CollectorRegistry, Metric, gene
 
 from advisor.advice.readings import Readings
 from advisor.daemon.watcher import EPISODE_SINCE
+from advisor.domain.binding import Binding
 from advisor.domain.history import History
 from advisor.domain.journal import Happening
 from advisor.domain.proposal import OPEN, State
-from advisor.domain.quota import RESOURCES, Quota, Resource, effective
+from advisor.domain.quota import RESOURCES, Resource
+from advisor.planning.standing import read_binding
 from advisor.policy.schema import Policy
 from advisor.reports.status import read_status
 from advisor.store.database import Store
@@ -75,8 +77,9 @@ class Scrape:
         yield self._family("drift_total", "Changes by someone else.", [({}, counts.get(Happening.DRIFT, 0))])
 
     def _tenants(self) -> Iterator[Metric]:
-        is_fresh = self.readings is not None and self.readings.is_fresh(self.now)
-        uses = quota_use(self.readings.recent, self.store.quotas.seen()) if self.readings and is_fresh else {}
+        uses = {}
+        if self.readings and self.readings.is_fresh(self.now):
+            uses = quota_use(self.readings.recent, read_binding(self.store, self.policy))
         highest = (
             ({"tenant": tenant, "resource": resource}, use[tenant])
             for resource, use in uses.items()
@@ -104,9 +107,9 @@ class Scrape:
         return family
 
 
-def quota_use(recent: History, raw: Mapping[str, Quota]) -> dict[Resource, dict[str, float]]:
-    """Each tenant's newest reading on its busiest broker, over the quota there. Those with no quota are left out."""
-    quotas = [effective(raw, tenant) for tenant in recent.tenants]
+def quota_use(recent: History, binding: Binding) -> dict[Resource, dict[str, float]]:
+    """Each tenant's newest reading on its busiest broker, over the quota that binds it there, if one does."""
+    quotas = [binding.limit(tenant) for tenant in recent.tenants]
     uses = {}
     for resource in RESOURCES:
         if usage := recent.usage.get(resource):

@@ -25,7 +25,7 @@ from advisor.domain.journal import Happening
 from advisor.domain.plan import Plan
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.proposal import IN_FORCE, Origin
-from advisor.planning.standing import InForce
+from advisor.planning.standing import read_binding
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
 from advisor.store.facts import OTHER_CLUSTER, QUOTAS_READ, STUCK, Fact
@@ -123,7 +123,7 @@ class Watcher:
         since, ledger = self._store.facts.get(EPISODE_SINCE), Ledger(self._store, now)
         self._calm_for = 0 if view.is_episode else self._calm_for + 1
         if view.is_episode and not since and not recovering:
-            tenants, binding = list(dict.fromkeys(o.tenant for o in offenders)), InForce(self._store, policy).binding
+            tenants, binding = list(dict.fromkeys(o.tenant for o in offenders)), read_binding(self._store, policy)
             blame = [f"{' and '.join(tenants)} surged." if tenants else "No tenant stands out."]
             for offender in offenders:
                 if why := binding.refusal(offender.tenant, [offender.resource]):

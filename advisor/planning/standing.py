@@ -6,7 +6,7 @@ from dataclasses import replace
 from advisor.domain.binding import Binding
 from advisor.domain.plan import QUOTA_STAGE, Advice, Reason, Standing
 from advisor.domain.platform import NEVER_REACHED, Health
-from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Origin, Proposal, by_tenant, layered, original_of
+from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Origin, Proposal, State, by_tenant, layered, original_of
 from advisor.domain.quota import NO_QUOTA, Quota, Spread, effective, precedence
 from advisor.domain.tenant import DEFAULT_PAIR, DEFAULT_TENANT
 from advisor.domain.window import Window
@@ -82,6 +82,12 @@ def binding_of(raw: Mapping[str, Quota], health: Health, proposals: Iterable[Pro
     exceeded = {(proposal.tenant, resource) for proposal in proposals for resource in proposal.exceeded}
     is_metered = policy.cluster.platform.per_broker and bool(policy.history and policy.history.kind == "prometheus")
     return Binding(raw, plugin, exceeded, is_metered)
+
+
+def read_binding(store: Store, policy: Policy) -> Binding:
+    """Quick, where nothing else of `InForce` is needed."""
+    health, not_binding = store.facts.get(HEALTH) or Health(), store.proposals.find([State.NOT_BINDING])
+    return binding_of(store.quotas.seen(), health, not_binding, policy)
 
 
 def read_standing(store: Store, policy: Policy) -> Standing:

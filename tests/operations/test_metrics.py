@@ -6,6 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from advisor.advice.readings import Readings
 from advisor.daemon.metrics import MOST_TENANTS, Scrape, quota_use
+from advisor.domain.binding import Binding
 from advisor.domain.clock import HOUR, MINUTE
 from advisor.domain.history import History, Usage
 from advisor.domain.quota import Quota, Resource
@@ -67,7 +68,9 @@ def test_what_is_unknown_is_absent_and_not_zero(folder):
 def test_use_is_measured_on_the_busiest_broker_against_the_quota_that_binds():
     recent = minute_of({"own": 80, "inherits": 5, "unknown": np.nan, "client-id=free": 9}, [0.5, np.nan, 1, 1])
     raw = {"own": Quota(100), "<default>": Quota(20)}
-    assert quota_use(recent, raw) == {Resource.INGRESS: {"own": 0.4, "inherits": 0.25}}
+    assert quota_use(recent, Binding(raw)) == {Resource.INGRESS: {"own": 0.4, "inherits": 0.25}}
+    overridden = Binding(raw | {"user=own,client-id=loader": Quota(1e9)})
+    assert quota_use(recent, overridden) == {Resource.INGRESS: {"inherits": 0.25}}
 
 
 def test_only_the_highest_tenants_get_a_series_and_only_while_fresh(store):
