@@ -5,13 +5,13 @@ Everything here goes key by key. Someone's edit of one key takes only that key o
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from advisor.changes.ledger import Ledger
 from advisor.domain.clock import DAY
 from advisor.domain.journal import Entry, Happening, Write
 from advisor.domain.platform import KAFKA_KEYS
-from advisor.domain.proposal import ON_CLUSTER, Origin, Proposal, State, by_tenant, layered, original_of
+from advisor.domain.proposal import ON_CLUSTER, STORED, Origin, Proposal, State, by_tenant, layered, original_of
 from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource, Spread, precedence
 from advisor.domain.target import Target
 from advisor.store.database import Store
@@ -93,13 +93,15 @@ def notice_drift(
             confirm(ledger, Write(tenant, before, landed, ledger.now, stack[-1].id, "git", "The patch has landed."))
             before = landed
         elif is_restored:
-            before = before.keeping([key for key in keys if _could_be_ours(stack, key, found)], found)
+            before = before.keeping([key for key in keys if _could_be_ours(stack, key, found, ledger.now)], found)
         seen[tenant], keys = found, tuple(key for key in keys if found[key] != before[key])
         accept(ledger, tenant, found, keys, _DRIFTED)
         if keys:
             drifted[tenant] = keys
             if is_restored:
-                _file_as_found(ledger, tenant, before, found)
+                lasting = [proposal for proposal in stack if not proposal.is_temporary]
+                base = before.keeping(keys, layered(original_of(stack, before), lasting))
+                _file_as_found(ledger, tenant, base, found)
             else:
                 _report(ledger, tenant, before, found, _reverted(stack, found, keys))
     void_waiting(ledger, drifted, _DRIFTED)
@@ -153,9 +155,9 @@ def _reverted(stack: list[Proposal], found: Quota, keys: Keys) -> Proposal | Non
     return next((p for p in reversed(stack) if not set(put_back).isdisjoint(p.target.sets)), None)
 
 
-def _could_be_ours(stack: list[Proposal], key: Resource, found: Quota) -> bool:
+def _could_be_ours(stack: list[Proposal], key: Resource, found: Quota, now: datetime) -> bool:
     """Whether a window, an expiry or a step that the backup had under way can have led to this value."""
-    moving = [p for p in stack if p.is_temporary or p.target.windows or p.state in (State.APPROVED, State.UNDOING)]
+    moving = [p for p in stack if p.state not in STORED or p.target.windows or (p.until and p.until <= now)]
     if not any(key in proposal.target.sets for proposal in moving):
         return False
     ends = [layered(original_of(stack), stack[:depth]) for depth in range(len(stack) + 1)]
@@ -164,8 +166,13 @@ def _could_be_ours(stack: list[Proposal], key: Resource, found: Quota) -> bool:
 
 
 def _file_as_found(ledger: Ledger, tenant: str, before: Quota, found: Quota) -> None:
-    """It may be a temporary change of ours or anyone's edit, so it stays, but a person can roll it back."""
+    """It may be a temporary change of ours or anyone's edit, so it stays, but a person can roll it back.
+
+    `before` is the lasting quota that the backup knew.
+    """
     keys = found.differing(before)
+    if not keys:
+        return
     stack = [p for p in ledger.store.proposals.find((*ON_CLUSTER, State.REPLACED), tenant) if p.has_started]
     original = original_of(stack, before).keeping(keys, before)
     for proposal in stack:

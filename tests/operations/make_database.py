@@ -37,7 +37,7 @@ def live_a_day(rig, tell_slack):
     gold = drafting.tier_target(rig.policy, "emails", "gold")
     drafting.override(rig.store, rig.policy, gold, "tester", rig.now, 4 * HOUR, "A campaign.")
     decisions.pause(rig.store, "tester", rig.now, "A migration.")
-    rig.run()
+    rig.settle()
     tell_slack()
 
 

@@ -10,7 +10,6 @@ from advisor.changes import decisions, drafting
 from advisor.changes.lock import daemon_lock
 from advisor.domain.clock import HOUR, MINUTE
 from advisor.domain.journal import Entry, Happening
-from advisor.domain.proposal import State
 from advisor.domain.quota import NO_QUOTA
 from advisor.store.database import Store
 from advisor.store.facts import PAUSE, Fact
@@ -152,30 +151,54 @@ def test_a_ruined_database_can_be_replaced(saved):
     assert cli("status", "--format", "json").json["paused"]["why"] == "Restored from saved.db."
 
 
-def test_after_a_restore_nothing_decided_since_is_undone_or_done_again(folder):
-    def override(tenant, tier):
-        target = drafting.tier_target(rig.policy, tenant, tier)
-        return drafting.override(rig.store, rig.policy, target, "tester", rig.now, 9 * HOUR, "")
+@pytest.fixture
+def overtaken(folder):
+    """After its backup, an override was rolled back, another was raised, and a tenant was cut for half an hour."""
 
-    rig = Rig(folder, policy("approve"), services, before=6 * HOUR, after=HOUR)
+    def override(tenant, tier, lasts=9 * HOUR):
+        target = drafting.tier_target(rig.policy, tenant, tier)
+        return drafting.override(rig.store, rig.policy, target, "tester", rig.now, lasts, "")
+
+    rig = Rig(folder, policy("approve"), services, before=6 * HOUR, after=3 * HOUR)
     rig.run()
     override("checkout", "silver")
-    rig.run()
+    rig.settle()
     mistake = override("emails", "gold")
     assert cli("backup", "copy.db").status == 0
-    rig.run()
+    rig.settle()
     decisions.roll_back(rig.store, mistake.id, "tester", rig.now)
     override("checkout", "gold")
+    override("search", "bronze", 30 * MINUTE)
     rig.run(10 * MINUTE)
-    quotas = rig.simulated.quotas()
     rig.store.close()
+    return rig
 
+
+def restore(rig):
+    quotas = rig.simulated.quotas()
+    assert quotas.keys() == {"checkout", "search"}
     assert cli("restore", "copy.db").status == 0
     rig.restart()
     rig.run(10 * MINUTE)
     assert rig.simulated.quotas() == quotas
-    assert rig.raw("emails") == NO_QUOTA
-    assert [entry.tenant for entry in rig.journal(Happening.DRIFT)] == ["checkout"]
-    assert [proposal.tenant for proposal in rig.proposals(None, State.VOIDED)] == ["checkout", "emails"]
     assert rig.store.facts.get(PAUSE)
     assert rig.store.history.extent()[1] >= rig.now - 10 * MINUTE
+
+
+def test_after_a_restore_changes_since_the_backup_stay_and_end_on_time(overtaken):
+    restore(rig := overtaken)
+    assert rig.journal(Happening.DRIFT) == []
+    rig.run(15 * MINUTE)
+    assert rig.raw("search") == NO_QUOTA
+
+
+def test_with_the_database_lost_what_was_set_since_the_backup_can_still_be_rolled_back(overtaken):
+    rig = overtaken
+    rig.path.write_bytes(b"Nothing is left of it.")
+    restore(rig)
+    for tenant in ("search", "checkout"):
+        found = rig.proposals(tenant)[-1]
+        assert f"`rollback {found.id}` puts it back" in rig.journal(Happening.DRIFT, tenant=tenant)[0].text
+        decisions.roll_back(rig.store, found.id, "tester", rig.now)
+    rig.settle()
+    assert rig.simulated.quotas() == {}

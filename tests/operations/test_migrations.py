@@ -1,6 +1,7 @@
 """A database of each format that was ever released must open whole."""
 
 import lzma
+import sqlite3
 from collections import Counter
 from contextlib import closing
 
@@ -17,6 +18,7 @@ from advisor.store.facts import CLUSTER_NAME, HEALTH, HEARTBEAT, PAUSE
 from advisor.store.outbox import Kind, Outbox
 from advisor.store.version import FORMAT_VERSION
 from tests.operations.make_database import sample
+from tests.support.commands import cli
 from tests.support.rig import START, Rig, policy
 
 TENANTS = ["checkout", "emails", "etl", "search"]
@@ -74,3 +76,15 @@ def test_the_daemon_carries_on_from_it(store, folder):
     rig.simulated.write(store.quotas.seen())
     assert rig.run().sentence.startswith("Paused. 4 tenants")
     assert rig.journal(Happening.DRIFT) == []
+
+
+def test_impossible_traffic_in_format_1_becomes_missing_and_is_no_damage(folder):
+    path = folder / "quota-advisor.db"
+    path.write_bytes(lzma.decompress(sample(1).read_bytes()))
+    with closing(sqlite3.connect(path)) as old, old:
+        row, blob = old.execute("SELECT rowid, mean FROM tiles WHERE metric = 'ingress' ORDER BY step").fetchone()
+        spoilt = np.array([-1, np.inf], "<f4").tobytes() + blob[8:]
+        old.execute("UPDATE tiles SET mean = ? WHERE rowid = ?", (spoilt, row))
+    with closing(Store.open(path)) as store:
+        assert np.isnan(store.history.read(*store.history.extent()).usage[Resource.INGRESS].mean).sum() == 2
+    assert cli("backup", "copy.db").status == 0
