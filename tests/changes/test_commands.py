@@ -1,11 +1,17 @@
 """The operate commands with no daemon, on the bench's cluster and clock."""
 
+import io
+import sys
+
 import pytest
 
 from advisor.changes.lock import daemon_lock
 from advisor.cli import audit, carrying_out, decide, status
+from advisor.clusters import connect
 from advisor.daemon import connections
 from advisor.domain.clock import HOUR
+from advisor.domain.journal import Happening
+from advisor.domain.platform import Health
 from advisor.domain.proposal import State
 from advisor.domain.quota import NO_QUOTA
 from tests.support.bench import GOLD, SILVER, Bench, cap
@@ -23,7 +29,8 @@ def bench(folder, monkeypatch):
     bench.cluster.close = bench.source.close = lambda: None
     (folder / "policy.yaml").write_text(POLICY.format(mode="approve", interval="1m"))
     monkeypatch.setenv("LOGNAME", "ann")
-    monkeypatch.setattr(connections, "open_cluster", lambda *_: bench.cluster)
+    for module in (connections, connect):
+        monkeypatch.setattr(module, "open_cluster", lambda *_: bench.cluster)
     monkeypatch.setattr(connections, "open_source", lambda *_: bench.source)
     for command in (audit, carrying_out, decide, status):
         monkeypatch.setattr(command, "SystemClock", lambda: bench.clock)
@@ -99,6 +106,61 @@ def test_pause_and_resume_show_in_status(bench):
     assert "Already paused, by ann" in cli("pause").err
     cli("resume")
     assert cli("status", "--format", "json").json["paused"] is None
+
+
+@pytest.fixture
+def answer(monkeypatch):
+    """Puts a person at a terminal, who types this."""
+
+    def type_in(text):
+        keyboard = io.StringIO(f"{text}\n")
+        keyboard.isatty = lambda: True
+        monkeypatch.setattr(sys, "stdin", keyboard)
+
+    return type_in
+
+
+def test_a_cut_that_may_lose_messages_says_so_and_asks_first(bench, answer):
+    override = ["override", "checkout", "--tier", "bronze", "--for", "1h"]
+    answer("n")
+    result = cli(*override)
+    assert (result.status, bench.proposals("checkout")) == (1, [])
+    assert "checkout: Messages may be lost: 4 MB/s in is under the 12 MB/s that is safe for it." in result.err
+    answer("y")
+    assert "is applied" in cli(*override).out
+
+
+def test_a_script_is_warned_and_not_asked(bench):
+    result = cli("override", "checkout", "--tier", "bronze", "--for", "1h")
+    assert (result.status, "Messages may be lost" in result.err) == (0, True)
+
+
+def test_anything_in_bulk_is_listed_and_confirmed(bench, answer):
+    for command, state in ((["approve", "--all"], State.APPLIED), (["rollback", "--since", "1h"], State.ROLLED_BACK)):
+        journal = bench.journal()
+        answer("n")
+        result = cli(*command)
+        assert (result.status, "2  search: silver" in result.err, bench.journal()) == (1, True, journal)
+        assert cli(*command, "--yes").status == 0
+        assert (bench.state(1), bench.state(2)) == (state, state)
+
+
+def test_another_cluster_of_the_same_name_is_refused_until_it_is_adopted(bench):
+    bench.simulated.condition = Health(1, cluster_id="first")
+    cli("approve", 1, 2)
+    cli("override", "checkout", "--tier", "gold", "--for", "1h")
+    bench.simulated.condition = Health(1, cluster_id="second")
+    bench.simulated.write({"search": NO_QUOTA})
+    journal, result = bench.journal(), cli("apply")
+    assert (result.status, bench.journal()) == (1, journal)
+    assert "belongs to the cluster with the id first, but the policy leads to second" in result.err
+
+    assert "Proposal 2 for search is void" in cli("adopt").out
+    bench.clock.sleep(HOUR)
+    assert cli("apply").status == 0
+    assert bench.simulated.quotas().keys() == {"etl"}
+    assert bench.journal(Happening.DRIFT) == []
+    assert cli("adopt").out == "The database already belongs to this cluster.\n"
 
 
 def test_a_user_called_advisor_is_still_a_person(bench, monkeypatch):

@@ -9,6 +9,7 @@ from advisor.domain.plan import Episode, Replay, Role
 from advisor.domain.platform import Health
 from advisor.domain.proposal import State
 from advisor.domain.quota import NO_QUOTA, Resource
+from advisor.domain.tenant import DEFAULT_TENANT
 from advisor.store.facts import PAUSE
 from tests.support.bench import BRONZE, Bench, cap
 from tests.support.rig import START
@@ -36,6 +37,16 @@ def test_a_harmless_change_is_verified_after_a_day(tmp_path):
     assert bench.last("search").state is State.APPLIED  # the settling time does not count
     bench.skip(5 * MINUTE)
     assert (bench.last("search").state, bench.last("search").note) == (State.VERIFIED, "The tenant was not throttled.")
+
+
+@pytest.mark.parametrize(("tier", "state"), [("gold", State.VERIFIED), ("silver", State.UNVERIFIED)])
+def test_a_default_is_judged_by_the_tenants_that_inherit_it(tmp_path, tier, state):
+    bench = Bench(tmp_path, "approve")
+    number = bench.grant(DEFAULT_TENANT, tier)
+    bench.settle()
+    bench.skip(DAY + 10 * MINUTE)
+    assert bench.state(number) is state
+    assert ("It throttled etl for" in bench.last(DEFAULT_TENANT).note) == (state is State.UNVERIFIED)
 
 
 def test_a_harmful_change_is_rolled_back_and_not_proposed_again(tmp_path):

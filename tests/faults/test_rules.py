@@ -4,7 +4,6 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -12,13 +11,15 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from advisor.changes import decisions
 from advisor.changes.decisions import Refused
-from advisor.domain.clock import DAY, HOUR, MINUTE, SECOND, floor_time
+from advisor.domain.clock import DAY, HOUR, MINUTE, SECOND
+from advisor.domain.errors import InputError
 from advisor.domain.platform import Health
-from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, State
-from advisor.domain.quota import DIRECTIONS, LEAST_RATE, NO_QUOTA, Quota, effective
+from advisor.domain.proposal import BINDING, IN_FORCE, ON_CLUSTER, State
+from advisor.domain.quota import DIRECTIONS, LEAST_RATE, NO_QUOTA, RESOURCES, Quota, effective
 from advisor.domain.tenant import DEFAULT_TENANT
 from advisor.store.facts import PAUSE
 from tests.support.bench import BRONZE, Bench, cap
+from tests.support.mutes import Mutes, binding_entry
 from tests.support.rig import START
 
 pytestmark = pytest.mark.faults
@@ -30,8 +31,11 @@ guardrails: {cooldown: 2m}
 RATES = {"checkout": 10, "etl": 30, "mirror": 1}
 EXISTING = {"checkout": BRONZE, "mirror": Quota(9e6)}
 
+PAIR = "user=etl,client-id=app"
+FOR_CLIENT_IDS = [PAIR, "user=etl,client-id=<default>", "user=<default>,client-id=<default>", "client-id=<default>"]
+
 tenants = st.sampled_from(["etl", "checkout"])
-entries = tenants | st.sampled_from(["etl", DEFAULT_TENANT])
+entries = tenants | st.sampled_from(["etl", DEFAULT_TENANT, PAIR])
 tiers = st.sampled_from(["bronze", "silver", "gold"])
 waits = st.sampled_from([SECOND, MINUTE, MINUTE, 3 * MINUTE, 10 * MINUTE, HOUR])
 
@@ -45,8 +49,8 @@ class Lifecycle(RuleBasedStateMachine):
         self.bench = Bench(Path(self.folder.name), more=RULES, rates=RATES, existing=EXISTING, after=3 * DAY)
         self.bench.cluster.on_write = self.check_writes
         self.theirs = dict(EXISTING)  # what is there when nothing of ours is
-        self.left_alone = set()  # tenants that someone else has written, and no person has decided on since
-        self.cut_at = {}
+        self.left_alone = {}  # the keys that someone else has written, and no person has decided on since
+        self.mutes = Mutes(RATES)
         self.ill_at = START - DAY
         self.broken = []
 
@@ -54,7 +58,7 @@ class Lifecycle(RuleBasedStateMachine):
     def begin(self, tenant, tier):
         self.grant(tenant, tier, SECOND)
 
-    @rule(tenant=entries, tier=tiers, wait=waits)
+    @rule(tenant=tenants | st.just(DEFAULT_TENANT), tier=tiers, wait=waits)
     def plan(self, tenant, tier, wait):
         self.bench.wish(tenant, tier)
         self.run(wait)
@@ -66,15 +70,15 @@ class Lifecycle(RuleBasedStateMachine):
 
     @rule(tenant=entries, tier=tiers, wait=waits)
     def grant(self, tenant, tier, wait):
-        self.left_alone.discard(tenant)
-        with suppress(Refused):
+        self.left_alone.pop(tenant, None)
+        with suppress(Refused, InputError):
             self.bench.grant(tenant, tier)
         self.run(wait)
 
-    @rule(tenant=tenants, tier=tiers, wait=waits)
+    @rule(tenant=entries, tier=tiers, wait=waits)
     def override(self, tenant, tier, wait):
-        self.left_alone.discard(tenant)
-        with suppress(Refused):
+        self.left_alone.pop(tenant, None)
+        with suppress(Refused, InputError):
             self.bench.override(tenant, tier, 5 * MINUTE)
         self.run(wait)
 
@@ -82,7 +86,7 @@ class Lifecycle(RuleBasedStateMachine):
     def decide(self, decision, which, wait):
         if found := self.bench.store.proposals.open([State.PENDING] if decision is decisions.approve else IN_FORCE):
             proposal = found[which % len(found)]
-            self.left_alone.discard(proposal.tenant)
+            self.left_alone.pop(proposal.tenant, None)
             with suppress(Refused):
                 self.bench.decide(decision, proposal.id)
         self.run(wait)
@@ -92,14 +96,37 @@ class Lifecycle(RuleBasedStateMachine):
         self.bench.send(tenant, rate)
         self.run(3 * MINUTE)
 
-    @rule(tenant=tenants, rate=st.sampled_from([7e6, 70e6]), wait=waits)
-    def someone_else_writes(self, tenant, rate, wait):
-        raw = Quota(rate + self.bench.store.journal.last_id())  # unlike any earlier value
-        self.bench.simulated.write({tenant: raw})
-        self.theirs[tenant] = raw
-        self.left_alone.add(tenant)
-        self.cut_at.pop(tenant, None)
-        self.bench.cycle.executor.run(self.bench.policy, None, "daemon")
+    @rule(since=st.sampled_from([10 * MINUTE, DAY]), wait=waits)
+    def roll_back_since(self, since, wait):
+        self.bench.decide(decisions.roll_back_since, self.bench.now - since)
+        self.run(wait)
+
+    @rule(wait=waits)
+    def release_all(self, wait):
+        released = self.bench.decide(decisions.release, None)
+        assert not [p for p in released if p.tenant == DEFAULT_TENANT or (p.target.tier and not p.is_temporary)]
+        self.run(wait)
+
+    @rule(
+        entry=entries | st.sampled_from(FOR_CLIENT_IDS),
+        key=st.sampled_from(RESOURCES),
+        rate=st.sampled_from([7e6, 70e6]),
+        wait=waits,
+    )
+    def someone_else_writes(self, entry, key, rate, wait):
+        self.edit(entry, key, rate + self.bench.store.journal.last_id(), wait)  # unlike any earlier value
+
+    @rule(entry=st.sampled_from(FOR_CLIENT_IDS[1:]), key=st.sampled_from(RESOURCES), wait=waits)
+    def someone_else_removes(self, entry, key, wait):
+        self.edit(entry, key, None, wait)
+
+    def edit(self, entry, key, value, wait):
+        bench, only = self.bench, Quota.build({key: value}.get)
+        bench.simulated.write({entry: bench.raw(entry).keeping([key], only)})
+        self.theirs[entry] = self.theirs.get(entry, NO_QUOTA).keeping([key], only)
+        self.left_alone.setdefault(entry, set()).add(key)
+        self.mutes.forget()
+        bench.cycle.executor.run(bench.policy, None, "daemon")
         self.run(wait)
 
     @rule(
@@ -113,7 +140,7 @@ class Lifecycle(RuleBasedStateMachine):
                 bench.decide(decisions.pause)
         elif state == "ill":
             bench.simulated.condition = Health(1, "broker 2 is missing")
-            bench.cycle.executor.check_health()
+            bench.cycle.executor.check_health(bench.policy)
             self.ill_at = bench.now
         elif state in ("down", "partial"):
             bench.source.fault = state
@@ -138,17 +165,24 @@ class Lifecycle(RuleBasedStateMachine):
     def run(self, wait):
         bench = self.bench
         for pause in (0 * SECOND, *([MINUTE] * 3 if wait == 3 * MINUTE else [wait])):
-            bench.clock.sleep(pause)
+            bench.cycle.wait(bench.policy, bench.now + pause)
             troubles = bench.run(troubles_expected=True).troubles
             assert not [trouble for trouble in troubles if "Unexpected" in trouble]
         assert self.broken == []
         for proposal in bench.store.proposals.open(IN_FORCE):
             assert not (proposal.until and proposal.until < bench.now - MINUTE), "temporary things end on time"
+            if proposal.state in BINDING and proposal.tenant in RATES:
+                binding = {binding_entry(bench.simulated.quotas(), proposal.tenant, k) for k in proposal.target.limits}
+                assert binding.isdisjoint(FOR_CLIENT_IDS[:2]), "what is said to be in force binds"
 
     def check_writes(self, quotas):
         """The daemon would catch a failed assertion, so they are collected."""
-        for tenant, after in quotas.items():
+        live = self.bench.simulated.quotas()
+        written = {tenant: raw.keeping(raw.untouched, live.get(tenant, NO_QUOTA)) for tenant, raw in quotas.items()}
+        for tenant, after in written.items():
             self.broken += [(name, tenant, after) for name, holds in self.rules_for(tenant, after) if not holds]
+        if self.bench.cluster.times_out != "before" and self.mutes.after(live, live | written, self.bench.now) > 30:
+            self.broken.append(("no client is muted for over 30 s", live, written))
 
     def rules_for(self, tenant, after):
         bench, live = self.bench, self.bench.simulated.quotas()
@@ -165,7 +199,7 @@ class Lifecycle(RuleBasedStateMachine):
         yield "unmanaged is untouched", effective(live | {tenant: after}, "mirror") == effective(live, "mirror")
         yield "the intent comes first", (intent.after, intent.done) == (after, False)
         yield "nothing is applied twice", after != live.get(tenant, NO_QUOTA)
-        yield "drift is left", tenant not in self.left_alone
+        yield "drift is left", self.left_alone.get(tenant, set()).isdisjoint(after.differing(bench.raw(tenant)))
         yield "no quota is tiny", all(after.limit(direction) >= LEAST_RATE for direction in DIRECTIONS)
         yield "the default needs a person", not (tenant == DEFAULT_TENANT and cause.is_automatic)
         if not cuts:
@@ -175,20 +209,6 @@ class Lifecycle(RuleBasedStateMachine):
         yield "no cut on missing data", not (is_own_idea and bench.source.fault)
         yield "no own cut while paused", not (is_own_idea and bench.store.facts.get(PAUSE))
         yield "recovery is not throttled", by_hand or bench.now - self.ill_at >= HOUR
-        yield (
-            "a step at most halves",
-            all(new.limit(d) >= min(old.limit(d), self.reading(tenant, d)) / 2 for d in DIRECTIONS),
-        )
-        if bench.cluster.times_out != "before":
-            yield "steps are a minute apart", bench.now - self.cut_at.get(tenant, START) >= MINUTE
-            self.cut_at[tenant] = bench.now
-
-    def reading(self, tenant, direction):
-        """The least of the last few, since the daemon's newest may be an interval or two old."""
-        end = floor_time(self.bench.now, MINUTE)
-        recent = self.bench.simulated.read(end - 4 * MINUTE, end, MINUTE)
-        rates = recent.usage[direction].mean
-        return float(np.min(rates.max(axis=0) if tenant == DEFAULT_TENANT else rates[recent.rows[tenant]]))
 
     def teardown(self):
         """Whatever happened, everything can be undone, and the journal has every write."""
@@ -202,7 +222,7 @@ class Lifecycle(RuleBasedStateMachine):
                 for _ in range(4):
                     self.run(3 * MINUTE)
                 assert bench.store.proposals.open(ON_CLUSTER) == []
-                assert bench.simulated.quotas() == self.theirs
+                assert bench.simulated.quotas() == {entry: raw for entry, raw in self.theirs.items() if raw != NO_QUOTA}
                 assert bench.journal_agrees()
         finally:
             bench.store.close()
@@ -210,4 +230,4 @@ class Lifecycle(RuleBasedStateMachine):
 
 
 TestLifecycle = Lifecycle.TestCase
-TestLifecycle.settings = settings(max_examples=50, stateful_step_count=25)
+TestLifecycle.settings = settings(max_examples=100, stateful_step_count=25)

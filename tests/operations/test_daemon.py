@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -92,3 +93,16 @@ def test_a_stuck_cycle_fails_the_health_check_until_it_moves(source):
         wait_until(lambda: "The cycle thread has not moved" in requests.get(f"{url}/healthz").text)
         let_go.set()
         wait_until(lambda: requests.get(f"{url}/healthz").ok)
+
+
+@pytest.mark.kafka
+def test_a_secret_that_is_mounted_late_fails_the_health_checks_until_it_is_there(source, kafka):
+    source_url, _, let_go = source
+    let_go.set()
+    secret = Path("client.properties").resolve()
+    cluster = {"name": "test", "kind": "kafka", "bootstrap": kafka.bootstrap, "client_properties": str(secret)}
+    with running(COMMAND, source_url, cluster=cluster) as url:
+        wait_until(lambda: "cannot be set up" in requests.get(f"{url}/healthz").text)
+        assert [requests.get(url + path).status_code for path in ("/healthz", "/readyz")] == [503, 503]
+        Path(shutil.copy(kafka.client_properties(), "mounting")).rename(secret)
+        wait_until(lambda: requests.get(f"{url}/healthz").ok and requests.get(f"{url}/readyz").ok)

@@ -22,7 +22,7 @@ def test_an_event_is_met_ahead_of_time(tmp_path):
         return [search]
 
     rig = Rig(tmp_path, policy(), with_sale)
-    rig.run()
+    rig.settle()
     assert rig.raw("search") == SILVER
     rig.policy = policy(more=f"events: [{{from: {SALE:%F}, to: {SALE:%F}, match: search, scale: 4}}]")
     while rig.now < SALE + DAY:
@@ -54,6 +54,6 @@ def test_bytes_that_a_request_quota_holds_down_support_no_cut(tmp_path):
 
     rig = Rig(tmp_path, policy(), services, source=WithRequestTime)
     rig.simulated.write({"emails": GOLD, "search": replace(GOLD, request_percentage=20)})
-    rig.run()
+    rig.settle()
     assert (rig.raw("emails"), rig.raw("search").ingress) == (BRONZE, GOLD.ingress)
     assert "request time holds it back" in rig.store.plans.latest().advice["search"].no_cut

@@ -8,6 +8,7 @@ from advisor.changes import decisions
 from advisor.domain.clock import HOUR
 from advisor.domain.proposal import Origin, State
 from advisor.domain.quota import NO_QUOTA, Quota
+from advisor.domain.tenant import DEFAULT_TENANT
 from advisor.store.facts import PAUSE
 from tests.support.slack_desk import ANN, EVE, NOW
 
@@ -75,12 +76,38 @@ def test_pause_and_resume(desk):
     assert [message.body["text"] for message in desk.run()] == ["payments: Paused", "payments: Resumed"]
 
 
-def test_release_lifts_one_cap_or_all(desk):
-    for proposal in desk.file("a", "b", "c"):
+def in_force(desk, *tenants, **fields):
+    for proposal in desk.file(*tenants, **fields):
         approved = decisions.approve(desk.store, proposal.id, "root", NOW)
         desk.ledger().move(replace(approved, original=NO_QUOTA), State.APPLIED)
         desk.store.quotas.see(proposal.tenant, proposal.target.quota)
-    assert desk.command(ANN, "release b").reply().text == "Lifting the caps on `b`."
-    assert desk.command(ANN, "release all").reply().text == "Lifting the caps on `a`, `c`."
-    assert desk.store.proposals.counts() == {State.UNDOING: 3}
+
+
+def undoing(desk):
+    return [proposal.tenant for proposal in desk.store.proposals.find([State.UNDOING])]
+
+
+def test_release_lifts_caps_only_and_asks_before_it_lifts_all(desk):
+    in_force(desk, "a", "b", "c", origin=Origin.EPISODE, lasts=HOUR)
+    in_force(desk, "checkout", DEFAULT_TENANT)
+    assert desk.command(ANN, "release b").reply().text.startswith("Lifting the caps on `b`.")
+    assert "no cap on" in desk.command(ANN, "release checkout").reply().text
+
+    question = desk.command(ANN, "release all").reply()
+    assert "Lift 2 caps? Tiers and the default quota stay." in question.text
+    assert desk.click(ANN, question.button("Cancel"), private=True).reply().text == "Nothing was changed."
+    assert "not one of them" in desk.click(EVE, question.button("Lift"), private=True).reply().text
+    assert undoing(desk) == ["b"]
+
+    answer = desk.click(ANN, question.button("Lift"), private=True).reply()
+    assert answer.text.startswith("Lifting the caps on `a`, `c`.")
+    assert undoing(desk) == ["a", "b", "c"]
     assert desk.command(ANN, "release all").reply().text == "The advisor has no cap on any tenant."
+
+
+def test_a_cap_that_came_after_the_question_is_not_lifted_unseen(desk):
+    in_force(desk, "a", origin=Origin.EPISODE, lasts=HOUR)
+    question = desk.command(ANN, "release all").reply()
+    in_force(desk, "flood", origin=Origin.EPISODE, lasts=HOUR)
+    assert "The caps have changed. Lift 2 caps?" in desk.click(ANN, question.button("Lift"), private=True).reply().text
+    assert undoing(desk) == []

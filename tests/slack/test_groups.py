@@ -6,6 +6,7 @@ from advisor.changes import decisions
 from advisor.domain.clock import HOUR, MINUTE
 from advisor.domain.plan import Replay
 from advisor.domain.proposal import ADVISOR, Origin, State
+from advisor.slack.groups import routine
 from tests.support.slack_desk import ANN, EVE
 
 pytestmark = pytest.mark.slack
@@ -34,7 +35,7 @@ def test_a_first_run_is_one_message_that_leads_with_starvation(desk, slack):
     assert message.text.startswith("*500 quota proposals on payments*\n1 would stop starvation.\n*Limit `etl`")
     assert "<!subteam^S0OWNERS>" in message.text
     assert "*495 more* are waiting" in message.text
-    assert message.labels == ["Approve", "Reject", "Details"] * 5 + ["Approve 497 routine"]
+    assert message.labels == ["Approve", "Reject", "Details"] * 5 + ["Approve 497 routine…"]
     (listing,) = slack.thread(message)
     lines = listing.file.decode().splitlines()
     assert (len(lines), lines[0]) == (500, "500  etl: no quota -> silver (10 MB/s in, 30 MB/s out)")
@@ -50,13 +51,29 @@ def test_a_decision_brings_the_next_up_and_can_be_undone(desk):
     assert "499 pending, 1 rolled back" in message.text
 
 
-def test_one_click_approves_only_what_is_routine(desk):
-    button = first_run(desk).button("Approve 497 routine")
+def test_approving_in_bulk_is_confirmed_and_covers_only_what_is_routine(desk):
+    button = first_run(desk).button("Approve 497 routine…")
     desk.file("latecomer")
     assert "not one of them" in desk.click(EVE, button).reply().text
-    desk.click(ANN, button)
+    question = desk.click(ANN, button).reply()
+    assert "Approve 497 routine proposals?" in question.text
+    assert not desk.store.proposals.find([State.APPROVED])
+    desk.click(ANN, question.button("Approve"), private=True)
     assert [p.tenant for p in desk.store.proposals.find([State.PENDING])] == ["ledger", "bursty", "etl", "latecomer"]
     assert "have all been decided" in desk.click(ANN, button).reply().text
+
+
+def test_a_cut_that_may_lose_messages_is_never_routine_and_takes_a_second_press(desk):
+    warning = "Messages may be lost: 2 MB/s in is under the 12 MB/s that is safe for it."
+    (proposal,) = desk.file("etl", tier="bronze", loss_warning=warning, needs_person="It may lose messages.")
+    assert routine([proposal], desk.clock.now()) == []
+    (card,) = desk.run()
+    assert warning in card.text
+    question = desk.click(ANN, card.button("Approve")).reply()
+    assert warning in question.text
+    assert desk.stored(proposal).state is State.PENDING
+    desk.click(ANN, question.button("Approve"), private=True)
+    assert desk.stored(proposal).state is State.APPROVED
 
 
 def test_details_go_in_the_thread_once(desk, slack):

@@ -35,7 +35,8 @@ class FaultyCluster:
             before = self.simulated.quotas()
             taken = {tenant: raw for tenant, raw in quotas.items() if tenant not in refused}
             self.simulated.write(taken)
-            self.landed += [(tenant, before.get(tenant, NO_QUOTA), raw) for tenant, raw in taken.items()]
+            after = self.simulated.quotas()
+            self.landed += [(tenant, before.get(tenant, NO_QUOTA), after.get(tenant, NO_QUOTA)) for tenant in taken]
             self._stale = [dict(before) for _ in range(self.stale_reads)]
         if times_out:
             raise ClusterError("The write timed out.")

@@ -15,14 +15,15 @@ from dataclasses import astuple, replace
 from datetime import datetime
 from itertools import pairwise, zip_longest
 
+from advisor.advice.steps import Pace
 from advisor.changes import decisions
 from advisor.changes.lock import daemon_lock
 from advisor.daemon.finishing import finish
-from advisor.domain.clock import HOUR, MINUTE, SECOND
+from advisor.domain.clock import HOUR, MINUTE, SECOND, floor_time
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Role
 from advisor.domain.proposal import IN_FORCE, State
-from advisor.domain.quota import NO_QUOTA, Quota
+from advisor.domain.quota import NO_QUOTA, Quota, Resource
 from advisor.domain.window import Span, Window
 from tests.support.bench import BRONZE, GOLD, SILVER, Bench, cap, megabytes
 from tests.support.rig import START
@@ -52,7 +53,7 @@ class Story(Bench):
             moment, *write = json.loads(line)
             self.clock.time = datetime.fromisoformat(moment)
             if write:
-                self._land({write[0]: Quota(*write[1])})
+                self._land({write[0]: Quota(*write[1][:-1], untouched=tuple(map(Resource, write[1][-1])))})
                 self.landed_at.append(self.now)
         self.wish("etl", replace(cap("etl", 4), windows=(WINDOW,)), role=Role.JOB)
         self.wish("checkout", "bronze", role=Role.JOB)
@@ -77,7 +78,7 @@ class Story(Bench):
                 self._part = "storing the intent"
                 self.cycle.act(self.policy)
                 assert not self.cycle.troubles.current(), self.cycle.troubles.current()
-                self.clock.sleep((60 - self.now.second) * SECOND if self.phase != "proposal" else SECOND * 30)
+                self.cycle.wait(self.policy, floor_time(self.now, MINUTE) + MINUTE)
 
     def faults(self):
         landed = self.cluster.landed
@@ -91,7 +92,9 @@ class Story(Bench):
             or any(not times[write] for write in ONCE)
             or states != {State.APPLIED: 1, State.ENDED: 1, State.ROLLED_BACK: 2},
             "applied twice": any(before == after for _, before, after in landed) or any(times[w] > 1 for w in ONCE),
-            "steps too close": any(b - a < MINUTE for moments in cuts.values() for a, b in pairwise(moments)),
+            "steps too close": any(
+                b - a < Pace.of(None).interval for moments in cuts.values() for a, b in pairwise(moments)
+            ),
             "journal disagrees": not self.journal_agrees()
             or self.store.quotas.seen() != self.simulated.quotas()
             or self.journal(Happening.DRIFT),

@@ -1,0 +1,120 @@
+"""What is said to be in force binds, through all eight of Kafka's levels."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from advisor.changes.decisions import Refused
+from advisor.domain.binding import Binding
+from advisor.domain.clock import MINUTE
+from advisor.domain.journal import Happening
+from advisor.domain.plan import Role
+from advisor.domain.platform import BrokerSettings, Health
+from advisor.domain.proposal import State
+from advisor.domain.quota import NO_QUOTA, Quota, Resource
+from advisor.domain.tenant import DEFAULT_CLIENT, DEFAULT_PAIR, DEFAULT_TENANT
+from advisor.planning.standing import InForce
+from tests.support.bench import SILVER, Bench, cap, megabytes
+from tests.support.mutes import binding_entry, levels
+
+OVERRIDING = ["user=etl,client-id=app", "user=etl,client-id=<default>"]
+PLUGIN = "io.strimzi.kafka.quotas.StaticQuotaCallback"
+
+
+def described(bench, tenant):
+    in_force = InForce(bench.store, bench.policy)
+    return in_force.binding.describe(tenant, in_force.live(tenant))
+
+
+@given(st.sets(st.sampled_from(list(levels("etl")))))
+def test_a_users_quota_is_allowed_exactly_where_it_would_bind(entries):
+    raw = dict.fromkeys(entries, Quota(1e6))
+    would_bind = binding_entry(raw | {"etl": Quota(2e6)}, "etl", Resource.INGRESS) == "etl"
+    assert (Binding(raw).obstacle("etl", [Resource.INGRESS]) is None) == would_bind
+    assert Binding(raw).obstacle("etl", [Resource.EGRESS]) is None
+    if (entry := binding_entry(raw, "etl", Resource.INGRESS)) and "client-id" in entry:
+        assert entry in Binding(raw).by_client_id("etl", Resource.INGRESS)
+
+
+@pytest.mark.parametrize("entry", OVERRIDING)
+def test_a_cap_that_a_client_ids_entry_would_override_is_refused_by_name(tmp_path, entry):
+    bench = Bench(tmp_path, existing={entry: megabytes(500), "etl": megabytes(1)})
+    with pytest.raises(Refused, match=f"the producer_byte_rate of {entry} overrides"):
+        bench.override("etl", "silver")
+    bench.wish("etl", cap("etl", 5))
+    bench.send("etl", 400)
+    bench.run(5 * MINUTE)
+    assert (bench.proposals(), bench.cluster.landed) == ([], [])
+    assert (
+        f"etl cannot be capped, because the producer_byte_rate of {entry}" in bench.journal(Happening.EPISODE)[0].text
+    )
+    first, second, _ = described(bench, "etl")
+    assert first == "In force: no quota for the user as a whole."
+    assert second.endswith(f"is held to 500 MB/s in per broker, by the entry {entry}.")
+
+
+def test_an_entry_that_overrides_ours_later_is_noticed_and_so_is_its_removal(tmp_path):
+    bench = Bench(tmp_path, "approve")
+    number = bench.grant("etl", "gold")
+    bench.settle()
+    bench.simulated.write({OVERRIDING[0]: Quota(None, 900e6)})
+    bench.run(MINUTE)
+    assert bench.state(number) is State.NOT_BINDING
+    assert f"the consumer_byte_rate of {OVERRIDING[0]} overrides" in bench.last("etl").note
+    bench.simulated.write({OVERRIDING[0]: NO_QUOTA})
+    bench.run(MINUTE)
+    assert bench.state(number) is State.APPLIED
+
+
+def test_a_proposal_shows_the_weaker_entries_that_it_takes_the_place_of(tmp_path):
+    bench = Bench(tmp_path, "approve", existing={DEFAULT_PAIR: megabytes(20)})
+    bench.wish("search", "silver")
+    bench.run()
+    assert bench.pending("search").displaces == (DEFAULT_PAIR,)
+
+
+def test_a_tenant_that_runs_above_its_quota_is_noticed(tmp_path):
+    bench = Bench(tmp_path, "approve")
+    bench.wish("search", "silver", role=Role.JOB)
+    bench.run()
+    number = bench.approve("search").id
+    bench.settle()
+    bench.simulated._limits[:] = np.inf  # the brokers store quotas, and enforce none
+    bench.send("search", 40)
+    bench.run(10 * MINUTE)
+    assert bench.state(number) is State.NOT_BINDING
+    assert "search ran well above its producer_byte_rate, and was not throttled" in bench.last("search").note
+    bench.simulated.write({"search": SILVER})
+    bench.run(3 * MINUTE)
+    assert bench.state(number) is State.APPLIED
+
+
+@pytest.mark.parametrize("entry", [OVERRIDING[0], DEFAULT_CLIENT])
+def test_only_a_write_that_would_hide_other_users_from_the_metrics_is_refused(tmp_path, entry):
+    bench = Bench(tmp_path, "approve", existing={entry: megabytes(500)})
+    if entry == OVERRIDING[0]:
+        with pytest.raises(Refused, match=r"stop measuring other users.*first give the default user"):
+            bench.override("search", "gold")
+        bench.simulated.write({DEFAULT_TENANT: Quota(1e12, 1e12)})
+        bench.run(MINUTE)
+    number = bench.override("search", "gold")
+    bench.settle()
+    assert bench.state(number) is State.APPLIED
+
+
+def test_under_a_quota_plugin_no_protection_is_claimed(tmp_path):
+    bench = Bench(tmp_path, "approve")
+    number = bench.grant("etl", "gold")
+    bench.settle()
+    bench.simulated.condition = Health(1, settings=BrokerSettings(quota_plugin=PLUGIN))
+    bench.run(MINUTE)
+    assert bench.state(number) is State.NOT_BINDING
+    assert described(bench, "etl")[0] == "In force: no quota."
+    with pytest.raises(Refused, match=PLUGIN):
+        bench.override("search", "gold")
+
+    cluster = bench.policy.cluster.model_copy(update={"plugin_honours_quotas": True})
+    bench.policy = bench.policy.model_copy(update={"cluster": cluster})
+    bench.run(MINUTE)
+    assert bench.state(number) is State.APPLIED
