@@ -16,6 +16,7 @@ tests:
       - {series: 'quota_advisor_writes_in_doubt{kafka_cluster="well"}', values: 0x4 1 0x300}
       - {series: 'quota_advisor_changes_total{kafka_cluster="well",outcome="applied"}', values: 0+1x300}
       - {series: 'quota_advisor_changes_total{kafka_cluster="well",outcome="failed"}', values: 3x300}
+      - {series: 'quota_advisor_proposals{kafka_cluster="well",state="applied"}', values: 9x300}
       - {series: 'quota_advisor_paused{kafka_cluster="well"}', values: 1x200 0x100}
       - {series: 'quota_advisor_tenant_quota_use_ratio{kafka_cluster="well",tenant="etl"}', values: 1x20 0.1x280}
     promql_expr_test:
@@ -34,6 +35,7 @@ tests:
       - {series: 'quota_advisor_trouble{kafka_cluster="ill",step="history"}', values: 1x300}
       - {series: 'quota_advisor_slack_connected{kafka_cluster="ill"}', values: 0x300}
       - {series: 'quota_advisor_writes_in_doubt{kafka_cluster="ill"}', values: 1x300}
+      - {series: 'quota_advisor_proposals{kafka_cluster="ill",state="not_binding"}', values: 1x300}
       - {series: 'quota_advisor_changes_total{kafka_cluster="ill",outcome="rolled_back"}', values: 0x295 1x5}
       - {series: 'quota_advisor_paused{kafka_cluster="ill"}', values: 1x300}
       - {series: 'quota_advisor_tenant_quota_use_ratio{kafka_cluster="ill",tenant="etl"}', values: 0.97x300}
@@ -49,6 +51,7 @@ tests:
           - {labels: '{alertname="QuotaAdvisorPlanStale"}', value: 1}
           - {labels: '{alertname="QuotaAdvisorSlackDisconnected"}', value: 1}
           - {labels: '{alertname="QuotaAdvisorWriteInDoubt"}', value: 1}
+          - {labels: '{alertname="QuotaAdvisorQuotaDoesNotBind"}', value: 1}
           - {labels: '{alertname="QuotaAdvisorChangeUndone"}', value: 1}
           - {labels: '{alertname="QuotaAdvisorLeftPaused"}', value: 1}
           - {labels: '{alertname="QuotaAdvisorTenantAtQuota"}', value: 1}

@@ -72,6 +72,14 @@ groups:
           summary: A write to {{ $labels.kafka_cluster }} has not been read back.
           description: "`quota-advisor audit` shows what was meant."
 
+      - alert: QuotaAdvisorQuotaDoesNotBind
+        expr: quota_advisor_proposals{state="not_binding"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A quota that the advisor set on {{ $labels.kafka_cluster }} does not hold its tenant.
+          description: "`quota-advisor proposals` names what overrides it."
+
       - alert: QuotaAdvisorChangeUndone
         expr: increase(quota_advisor_changes_total{outcome=~"failed|rolled_back"}[1h]) > 0
         labels: {severity: info}

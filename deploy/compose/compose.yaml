@@ -84,7 +84,7 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
-    stop_grace_period: 15m  # open windows close in steps, a minute apart
+    stop_grace_period: 15m  # open windows close in steps
 
 volumes:
   advisor:

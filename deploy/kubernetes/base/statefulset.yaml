@@ -15,7 +15,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9850"
     spec:
-      terminationGracePeriodSeconds: 900  # open windows close in steps, a minute apart
+      terminationGracePeriodSeconds: 900  # open windows close in steps
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
