@@ -85,6 +85,9 @@ class Installation:
     def journal(self, **wanted):
         return _matching(self._read("audit", "--limit", 0), wanted)
 
+    def explain(self, tenant):
+        return self._read("explain", tenant, "--policy", self.policy_file)
+
     def _read(self, *arguments):
         """In this process, since polling with a new one each time would take a core from the brokers."""
         return cli(*arguments, "--format", "json", "--database", self.database).json
