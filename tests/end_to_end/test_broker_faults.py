@@ -34,7 +34,7 @@ def advisor(kafka3, tmp_path):
             "history": {"url": prometheus.url, "interval": "2s", "backfill": "2d"},
             "mode": "approve",
             "tiers": {"silver": {"ingress": "10 MB/s", "egress": "30 MB/s"}},
-            "guardrails": {"step_interval": "1s", "min_history": "1d"},
+            "guardrails": {"min_history": "1d"},
         }
         advisor = Installation(tmp_path, policy)
         with advisor.daemon():

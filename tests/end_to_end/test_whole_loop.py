@@ -20,20 +20,21 @@ from tests.support.weeks import Weeks
 
 pytestmark = pytest.mark.kafka
 
-WINDOW = 11  # seconds, over which a broker measures. A client's bursts repeat with it, so rates are taken over one.
+WINDOW = 3  # seconds, over which the broker measures. With Kafka's default of 11, cuts would take minutes.
 PRODUCE, FETCH = "producer_byte_rate", "consumer_byte_rate"
 HEAVY = {"etl": PRODUCE, "CN=etl,O=Acme": PRODUCE, "etl@acme.example": FETCH}
+ROOMY = {PRODUCE: 60 * MB, FETCH: 60 * MB}  # the default quota. It slows nobody, and is a step or two from any tier.
 SET_BY_HAND = {PRODUCE: 77_777_777, "controller_mutation_rate": 7}
-JOB_RATE, JOB_SECONDS, JOB_CAP = 3 * MB, 30, 1 * MB
+JOB_RATE, JOB_SECONDS, JOB_CAP = 3 * MB, 20, 1 * MB
 
 
 @pytest.fixture(scope="module")
 def broker():
     """Not the shared one, whose metrics remember other tests' users."""
-    with Kafka(users=("reindex", "backup")) as kafka:
+    with Kafka(users=("reindex", "backup"), settings={"quota.window.num": WINDOW}) as kafka:
         for topic in ("orders", "bulk", "other"):
             kafka.create_topic(topic)
-        kafka.set_quota(DEFAULT, **METERING)
+        kafka.set_quota(DEFAULT, **METERING | ROOMY)
         kafka.set_quota("etl", **SET_BY_HAND)
         kafka.set_quota("backup", producer_byte_rate=JOB_CAP)
         kafka.metrics()  # the first scrape is slow, and one that timed out would leave a step that supports no cut
@@ -42,7 +43,7 @@ def broker():
 
 @pytest.fixture(scope="module")
 def capped_job(broker):
-    """The seconds that a job takes under its cap. It runs beside the other tests, since that is over a minute."""
+    """The seconds that a job takes under its cap. It runs beside the other tests, since that is a minute."""
 
     def run():
         with broker.producer("backup", "other", JOB_RATE, config={"queue.buffering.max.kbytes": 200}) as job:
@@ -79,8 +80,7 @@ def policy(broker, capped_job, tmp_path_factory):
                 "bronze": {"ingress": "2 MB/s", "egress": "3 MB/s"},
                 "gold": {"ingress": "12 MB/s", "egress": "15 MB/s"},
             },
-            "tenants": [{"match": "backup", "managed": False}],
-            "guardrails": {"step_interval": "2s"},
+            "tenants": [{"match": "backup", "managed": False}, {"match": "*", "producer_buffer": "2 MB"}],
         }
 
 
@@ -126,16 +126,16 @@ def test_approved_caps_hold_real_clients_and_roll_back_exactly(advisor, broker):
         consumer = broker.consumer("etl@acme.example", "bulk", rate, config={"max.partition.fetch.bytes": 200_000})
         clients = [stack.enter_context(client) for client in (*producers, consumer)]
         stack.enter_context(advisor.daemon())
-        wait_until(lambda: min(client.bytes for client in clients) > (WINDOW + 4) * rate, "a full reading", 300)
+        wait_until(lambda: min(client.bytes for client in clients) > WINDOW * rate, "a full window", 300)
         assert broker.quotas() == before
 
         assert "The daemon is carrying it out" in advisor.succeeds("approve", *numbers)
         for number in numbers:
             advisor.proposal(id=number, state="applied")
         described = pool.submit(broker.config_command, "--describe", "--entity-type", "users")
-        time.sleep(WINDOW * (rate / min(caps) - 1))  # the broker mutes them until they have paid off their excess
-        for _ in range(6):  # until they have settled
-            rates = list(pool.map(lambda client: client.measure(WINDOW), clients))
+        time.sleep(WINDOW)
+        for _ in range(8):  # until they have paid off their excess. Their bursts repeat with the window.
+            rates = list(pool.map(lambda client: client.measure(2 * WINDOW), clients))
             if rates == pytest.approx(caps, rel=0.2):
                 break
         assert rates == pytest.approx(caps, rel=0.2)
@@ -150,9 +150,11 @@ def test_approved_caps_hold_real_clients_and_roll_back_exactly(advisor, broker):
         assert f"{key}={cap:.1f}" in line
         direction = "egress" if key == FETCH else "ingress"
         *steps, _ = (entry["after"][direction] for entry in advisor.journal(kind="written", tenant=user))
-        assert len(steps) > 1
+        assert len(set(steps)) > 1
         assert steps[-1] == cap
-        assert all(earlier / 2 <= later < earlier for earlier, later in pairwise(steps))
+        mutes = [(earlier / later - 1) * WINDOW for earlier, later in pairwise(steps)]  # of a client at its limit
+        assert all(0 <= mute <= 15 for mute in mutes)
+    assert all(0 < producer.longest_throttle <= 30 for producer in producers)
     assert [client.errors for client in clients] == [[], [], []]
     assert [producer.messages for producer in producers] == [producer.sent for producer in producers]
     assert "Traceback" not in advisor.log
@@ -194,7 +196,7 @@ def test_the_daemon_runs_alone_follows_its_policy_and_closes_windows(advisor, br
         advisor.proposal(id=proposal["id"], state="applied")
         assert quota_of(broker, "reindex")[PRODUCE] == window["quota"]["ingress"] > base
 
-        advisor.edit_policy(tenants=[*advisor.policy["tenants"], {"match": "checkout", "min_tier": "gold"}])
+        advisor.edit_policy(tenants=[{"match": "checkout", "max_tier": "bronze"}, *advisor.policy["tenants"]])
         assert wait_for_reload(2) == "The policy was reloaded."
         advisor.proposal(tenant="checkout", state="voided")
 

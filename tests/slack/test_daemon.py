@@ -63,15 +63,14 @@ def test_a_click_ends_as_a_quota_on_a_real_broker(folder, slack, kafka):
     tiers = {"silver": {"ingress": "10 MB/s", "egress": "30 MB/s"}}
     section = json.loads(slack.section(approvers=[ANN, BOB]))
     settings = {"cluster": kafka.cluster_section(), "mode": "approve", "tiers": tiers, "slack": section}
-    settings["guardrails"] = {"step_interval": "1s"}
     (folder / "policy.yaml").write_text(json.dumps(settings))
-    before = {"producer_byte_rate": 2e6, "consumer_byte_rate": 6e6}
+    before = {"producer_byte_rate": 5e6, "consumer_byte_rate": 15e6}  # near enough to be restored in one step
     kafka.set_quota("reports", **before)
     daemon = subprocess.Popen([*COMMAND, "run"])
     try:
         eventually(lambda: "no tenant" not in slack.command(EVE, "request reports silver").reply().text, 90)
         (card,) = eventually(lambda: slack.channel, 90)
-        assert "In: 2 MB/s → *10 MB/s*" in card.text
+        assert "In: 5 MB/s → *10 MB/s*" in card.text
         approve = card.button("Approve")
         for user in (ANN, BOB, ANN):
             slack.click(user, approve)
