@@ -67,7 +67,9 @@ POLICY = {
         *({"match": match, "managed": False} for match in ("mobile", "reports", "client-id=*")),
     ],
 }
-CAPACITY, FLOOD_RATE, USUAL_RATE, MESSAGE = "6 MB/s", 10 * MB, 0.1 * MB, 40_000
+CAPACITY = "6 MB/s"  # as the policy states it; the brokers can take far more
+FLOOD_RATE, USUAL_RATE = 10 * MB, 0.1 * MB
+MESSAGE = 40_000  # bytes
 
 PRESSURE = 2  # times its quota, which a client tries to send or fetch while it is measured
 TOLERANCE = 0.3  # a broker lets a request through before it counts it, and one request can be a second's quota
@@ -170,6 +172,8 @@ class Measurement:
 
 @dataclass
 class Outcome:
+    """Filled in as the scene goes."""
+
     clients: list[Client]
     before: dict  # the brokers' stored quotas
     after: dict = None
@@ -229,11 +233,13 @@ def _populate(kafka, timing, stack):
 
     clients = []
     for user, name, library, brokers in PRODUCERS:
-        sending = (user, f"{user}.{name}", USUAL_RATE, MESSAGE)
-        if library == "Java":
-            load = kafka.java_producer(*sending, client=name, producers=2 if user == "etl" else 1)
+        sending = (user, f"{user}.{name}", USUAL_RATE)
+        if user == "etl":  # in large messages, or a busy machine could not carry its flood
+            load = kafka.java_producer(*sending, 5 * MESSAGE, client=name, producers=2)
+        elif library == "Java":
+            load = kafka.java_producer(*sending, MESSAGE, client=name)
         else:
-            load = kafka.producer(*sending, client=name, defaults=True)
+            load = kafka.producer(*sending, MESSAGE, client=name, defaults=True)
         clients.append(Client(user, name, library, "in", brokers, load))
     for user, name in CONSUMERS:
         throttles = []
@@ -268,6 +274,8 @@ def _past(kafka):
 
 
 class _Scene:
+    """One method for each act, in order."""
+
     def __init__(self, kafka, advisor, clients, timing, tell):
         self.kafka, self.advisor, self.clients, self.timing, self.tell = kafka, advisor, clients, timing, tell
         self.flood = next(client for client in clients if client.name == "loader")
@@ -284,6 +292,7 @@ class _Scene:
         self.edit_from_outside()
         with advisor.daemon():
             self.finish_the_cut(number)
+            self.measure_the_changes()
             self.end_the_flood()
             self.roll_back()
         outcome.log += advisor.log
@@ -313,13 +322,17 @@ class _Scene:
         self.tell(f"The daemon was killed with etl at {format_rate(self.outcome.killed_at)}, and etl's entry edited.")
 
     def finish_the_cut(self, number):
-        advisor = self.advisor
-        self.wait_for(lambda: advisor.journal(kind="applied", proposal=number), "the rest of the cut")
+        self.wait_for(lambda: self.advisor.journal(kind="applied", proposal=number), "the rest of the cut")
         self.tell("The cap is applied.")
+
+    def measure_the_changes(self):
+        advisor = self.advisor
         # To the daemon, a client that is being measured is one to raise or to cap. A pause keeps the quotas still.
-        while advisor.succeeds("pause") and not self.is_settled():
+        advisor.succeeds("pause")
+        while not self.is_settled():  # it had just begun something else
             advisor.succeeds("resume")
             self.wait_for(self.is_settled, "the changes that were under way")
+            advisor.succeeds("pause")
         buckets = self.buckets()
         with _pressing([bucket for bucket in buckets if self.flood not in bucket.clients]):
             self.measure("changed", buckets)
@@ -359,16 +372,11 @@ class _Scene:
 
     def buckets(self):
         """Asks the advisor what binds each client, and notes all else that it says is in force."""
-        said = {user: _claims(user, self.advisor.explain(user)) for user in USERS}
+        said = {user: _explained(user, self.advisor.explain(user)) for user in USERS}
+        applied = self.in_force()
+        caps = {claim for proposal in applied if proposal["origin"] == "episode" for claim in _proposed(proposal)}
         self.outcome.claims |= {claim for claims in said.values() for claim, _ in claims}
-        caps = set()
-        for proposal in self.in_force():
-            target = proposal["target"]
-            for resource, direction in (("ingress", "in"), ("egress", "out")):
-                if resource not in target["keep"]:
-                    claim = Claim(proposal["tenant"], direction, format_rate(target["quota"][resource]))
-                    self.outcome.claims.add(claim)
-                    caps |= set() if target.get("tier") else {claim}
+        self.outcome.claims |= {claim for proposal in applied for claim in _proposed(proposal)}
 
         sharing = defaultdict(list)
         for client in self.clients:
@@ -391,7 +399,7 @@ class _Scene:
         return self.advisor.wait_until(condition, what, timeout=240 + 6 * self.timing.interval)
 
 
-def _claims(user, explanation):
+def _explained(user, explanation):
     """What `explain` says is in force, strongest first, each with the one client id that it is for, if any."""
     lines = [reason["text"] for reason in explanation["reasons"]]
     found = [(m["entry"], m["quota"], m["client"]) for m in map(_BY_CLIENT.fullmatch, lines) if m]
@@ -404,8 +412,17 @@ def _claims(user, explanation):
     ]
 
 
+def _proposed(proposal):
+    target = proposal["target"]
+    return [
+        Claim(proposal["tenant"], direction, format_rate(target["quota"][resource]))
+        for resource, direction in (("ingress", "in"), ("egress", "out"))
+        if resource not in target["keep"]
+    ]
+
+
 def _allowed(claim, brokers, is_cap):
-    """Any cluster-wide quota but a cap leaves room to lose a broker, so three brokers each allow half of it."""
+    """Over all of these brokers. A tier leaves room to lose one of them, so each of three allows half of it."""
     rate = parse_rate(claim.rate)
     if claim.is_per_broker:
         return rate * brokers
