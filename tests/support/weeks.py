@@ -23,6 +23,10 @@ class Weeks:
     def daily(self, rate, first_hour, hours):
         return self.steady(rate) * ((self._hours - first_hour) % 24 < hours)
 
+    def burst(self, total, hour):
+        """Exactly `total` bytes a day, within one step."""
+        return total / STEP.total_seconds() * (np.arange(len(self._hours)) % (DAY // STEP) == hour * HOUR // STEP)
+
     def series(self, resource, demand, broker, capacity=np.inf):
         """What `broker` would have served. When it is full, everyone gets the same part of their demand."""
         part = np.minimum(1, capacity / np.maximum(sum(demand.values()), 1))
