@@ -34,7 +34,7 @@ def watch(scene: Scene, label: str, seconds: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--window", type=int, default=2, help="the broker's quota.window.num; Kafka's default is 11")
-    parser.add_argument("--settle", type=int, default=55, help="seconds from the first cut to the measurement")
+    parser.add_argument("--settle", type=int, default=55, help="seconds from the first cap to the measurement")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder, bottleneck(Path(folder), options.window) as scene:
@@ -42,9 +42,9 @@ def main() -> None:
         quiet = watch(scene, "quiet", 2 * STRETCH)
         with flood:
             start, first = time.monotonic(), len(checkout.latencies)
-            advisor.wait_until(lambda: advisor.journal(kind="written"), "the first cut")
+            advisor.wait_until(lambda: advisor.journal(kind="applied"), "the first cap")
             took = time.monotonic() - start
-            remark = f"flood at {format_rate(flood.bytes / took)}; first cut after {took:.0f} s"
+            remark = f"flood at {format_rate(flood.bytes / took)}; first cap in force after {took:.0f} s"
             flooded = report("flooded", checkout.latencies[first:], remark)
             for _ in range(options.settle // STRETCH):
                 watch(scene, "settling", STRETCH)

@@ -76,8 +76,7 @@ class Scene:
 def bottleneck(folder, window=2):
     """Begins once the daemon has a plan and fresh usage. Its policy names no capacity and no tenant.
 
-    `window` is the seconds over which the broker measures rates, 11 by Kafka's default. The daemon's intervals follow
-    it: with shorter ones it would size a cut by a reading that is still rising, and mute the flood for a minute.
+    `window` is the seconds over which the broker measures rates, 11 by Kafka's default. The daemon looks that often.
     """
     with ExitStack() as stack:
         kafka = stack.enter_context(Kafka(settings={"num.io.threads": 1, "quota.window.num": window}))
@@ -101,7 +100,7 @@ def bottleneck(folder, window=2):
             "history": {"url": prometheus.url, "interval": f"{window}s", "backfill": "2d"},
             "mode": "auto",
             "tiers": {"bronze": {"ingress": "2 MB/s", "egress": "6 MB/s"}},
-            "guardrails": {"step_interval": f"{2 * window}s"},
+            "tenants": [{"match": "*", "producer_buffer": "5 MB"}],  # the flood's 48 producers hold two messages each
         }
         advisor = Installation(folder, policy)
         stack.enter_context(advisor.daemon())
