@@ -1,6 +1,7 @@
 """What is particular to Google's Managed Service for Apache Kafka: its tokens and its capacity."""
 
 import json
+import os
 import threading
 import time
 from base64 import urlsafe_b64encode
@@ -72,6 +73,8 @@ class GoogleTokens:
 
         auth: Any = google.auth  # only partly typed
         if self._section.credentials:
+            if not os.path.exists(self._section.credentials):  # the "path" may be a key, so it is not shown
+                raise ValueError("the file was not found")
             return auth.load_credentials_from_file(str(self._section.credentials), scopes=[self._scope])[0]
         return auth.default(scopes=[self._scope])[0]
 

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 _SHORTEST = 4  # anything shorter is no secret, and would be found inside ordinary words
+_TELLING = 8  # characters; so much of a secret's beginning counts as the secret
 _DEEPEST = 20  # levels of JSON; no message quotes anything deeper
 
 
@@ -17,12 +18,12 @@ def shown_address(url: str) -> str:
 
 
 class Redactor:
-    """Replaces each secret, and each part of one such as the token in `Key TOKEN`, however it is escaped."""
+    """Replaces each secret, and each part such as the token in `Key TOKEN`, however it is escaped or cut short."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         parts = {part for secret in secrets for part in (secret, *re.split(r"[\s/;,:=|\"]", secret))}
         longest_first = sorted((part for part in parts if len(part) >= _SHORTEST), key=lambda part: (-len(part), part))
-        self._pattern = re.compile("|".join("".join(map(_spellings, part)) for part in longest_first) or "(?!)")
+        self._pattern = re.compile("|".join(map(_pattern, longest_first)) or "(?!)", re.IGNORECASE)
 
     def text(self, text: str) -> str:
         return self._pattern.sub("[secret]", text)
@@ -38,6 +39,11 @@ class Redactor:
         return self.text(value) if isinstance(value, str) else value
 
 
+def _pattern(secret: str) -> str:
+    spelled = list(map(_spellings, secret))
+    return "".join(spelled[:_TELLING]) + "".join(f"{character}?" for character in spelled[_TELLING:])
+
+
 def _spellings(character: str) -> str:
     """A pattern for the character as itself and as JSON, a URL or HTML writes it, once or twice over."""
     if character.isascii() and character.isalnum():
@@ -49,4 +55,4 @@ def _spellings(character: str) -> str:
         f"&(?:#0*{code}|#x0*{code:x}|{codepoint2name.get(code, 'apos')});",
         *([r"\+"] if character == " " else []),
     ]
-    return rf"(?:(?i:{'|'.join(escapes)})|\\{{0,3}}{re.escape(character)})"
+    return rf"(?:{'|'.join(escapes)}|\\{{0,3}}{re.escape(character)})"

@@ -25,6 +25,8 @@ SPELLINGS = {
     "url twice": lambda text: quote(quote(text)),
     "form": lambda text: quote_plus(text).lower(),
     "html": html.escape,
+    "upper case": str.upper,
+    "cut short": lambda text: text[:-3],
 }
 
 
@@ -87,3 +89,25 @@ def test_no_command_shows_or_stores_a_token(folder, path, settings, message):
         assert message in said
         assert "hunter2" not in said
     assert not any(b"hunter2" in file.read_bytes() for file in Path().glob("quota-advisor.db*"))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"cluster": {"name": "test", "kind": "kafka", "client_properties": "sasl.password=hunter2"}},
+        {"cluster": {"name": "test", "kind": "kafka", "client_properties": "runs-on.properties"}},
+        {"history": {"url": "http://127.0.0.1:9", "tls": {"certificate": "policy.yaml", "key": "hunter2"}}},
+    ],
+)
+def test_a_secret_in_place_of_a_path_or_a_name_is_not_shown(folder, settings):
+    lines = [
+        "bootstrap.servers=127.0.0.1:9",
+        "security.protocol=SASL_PLAINTEXT",
+        "sasl.mechanism=PLAIN \\",
+        "a=hunter2",
+    ]
+    Path("runs-on.properties").write_text("\n".join(lines))
+    tiers = {"gold": {"ingress": "64 MB/s", "egress": "192 MB/s"}}
+    Path("policy.yaml").write_text(json.dumps({"cluster": {"name": "test"}, "tiers": tiers} | settings))
+    result = cli("check")
+    assert (result.status, "hunter2" in (result.out + result.err).lower()) == (1, False)

@@ -76,13 +76,13 @@ def test_a_wrong_password_is_named_but_not_shown(guarded, monkeypatch):
     ("change", "cause"),
     [
         ({"ca": None}, "certificate verify failed"),
-        ({"certificate": None, "key": None}, ""),
-        ({"key": "/lost"}, "/lost"),
+        ({"certificate": None, "key": None}, "No answer from"),
+        ({"key": "/lost"}, "no file at the path in history.tls.key"),
     ],
 )
 def test_trouble_with_certificates_is_one_message(guarded, change, cause):
     url, settings = guarded
-    with pytest.raises(SourceError, match=f"No answer from {url}: .*{cause}"):
+    with pytest.raises(SourceError, match=cause):
         read(url, **settings | {"tls": settings["tls"] | change})
 
 

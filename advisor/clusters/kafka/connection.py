@@ -14,6 +14,7 @@ from advisor.policy.cluster import ClusterSection
 CLIENT_ID = "quota-advisor"
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+_MECHANISM = re.compile("[A-Z0-9_-]{1,20}")  # as RFC 4422 allows
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _GOOGLE_DEFAULTS = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
 _ADDRESS = re.compile(r"(?:\w+://)?((?:[\w.-]{1,253}|\[[\da-fA-F:.]+\]):(\d{1,5}))")
@@ -79,8 +80,8 @@ def client_config(section: ClusterSection) -> dict[str, Any]:
 def _settings(path: Path) -> dict[str, str]:
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"Cannot read the client properties {path}: {error.strerror}.") from None
+    except OSError as error:  # what was given as its path may be its contents
+        raise InputError(f"Cannot read the file named by cluster.client_properties: {error.strerror}.") from None
     return {key: value.strip() for key, value in parse_properties(text).items()}
 
 
@@ -99,7 +100,8 @@ def _login(settings: dict[str, str], section: ClusterSection) -> Login:
         return Login(mechanism, tokens=GoogleTokens(section.google, KAFKA_SCOPE))
     if mechanism not in _PASSWORD_MECHANISMS:
         supported = f"{', '.join(_PASSWORD_MECHANISMS)}, or OAUTHBEARER with kind: google-managed"
-        raise InputError(f"Cannot log in with {mechanism}. Set sasl.mechanism in {path} to {supported}.")
+        shown = mechanism if _MECHANISM.fullmatch(mechanism) else "this mechanism"  # it may run on into the next line
+        raise InputError(f"Cannot log in with {shown}. Set sasl.mechanism in {path} to {supported}.")
     options = parse_jaas(settings.get("sasl.jaas.config", ""))
     if not (options.get("username") and options.get("password")):
         raise InputError(f'sasl.jaas.config in {path} needs username="..." and password="...".')

@@ -1,10 +1,12 @@
 """Prometheus's query API: long ranges in pieces, replies as arrays, refusals as one message."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -86,6 +88,9 @@ class Api:
         elif section.basic_auth:
             credentials = (section.basic_auth.username, section.basic_auth.password.read())
         tls = section.tls
+        for key, path in tls:
+            if isinstance(path, Path) and not os.path.exists(path):  # the "path" may be a key, so it is not shown
+                raise SourceError(f"There is no file at the path in history.tls.{key}.")
         certificate = str(tls.certificate) if tls.certificate else None
         self._client = JsonClient(
             str(section.url),
