@@ -77,6 +77,10 @@ class LiveView:
     def is_episode(self) -> bool:
         return bool(self.full or self.signs)
 
+    def is_short_of(self, resource: Resource) -> bool:
+        """Strain is put down to the resources that are full, and to any of them if none is."""
+        return resource in self.full if self.full else bool(self.signs)
+
     def describe(self) -> str:
         rates = (
             f"{r} is at {r.show(self._total(r))} (capacity {r.show(self.baseline.capacity[r])})" for r in self.full
@@ -109,7 +113,7 @@ class LiveView:
     def loosened(self, resource: Resource, cap: float) -> float:
         """What a cap could rise to with the cluster still not full. With no capacity and no load to go by, twice."""
         room = self.room().get(resource)
-        if (load := self.recent.signals.get(Signal.LOAD)) is not None and zeroed(load).any():
+        if not self.full and (load := self.recent.signals.get(Signal.LOAD)) is not None and zeroed(load).any():
             # Load need not grow in proportion to bytes, so only half of what it suggests is given at a time.
             by_load = self._total(resource) * (HIGH_LOAD / float(zeroed(load).max()) - 1) / 2
             room = by_load if room is None else min(room, by_load)

@@ -13,7 +13,7 @@ from advisor.advice.default import advise_default
 from advisor.advice.expectations import Expectation, expect
 from advisor.advice.findings import capacities, quota_findings
 from advisor.advice.notes import cluster_notes, tenant_notes
-from advisor.advice.profiles import Survey, largest_run, safe_quota, survey
+from advisor.advice.profiles import Survey, safe_quota, survey
 from advisor.advice.reasons import reasons, risk, summarise
 from advisor.advice.replays import Comparison
 from advisor.advice.storms import find_storms
@@ -94,7 +94,6 @@ def _advice(
             no_cut=decision.no_cut,
             risk=risk(found, row, decision, replay, comparison.runs(row)) if replay else "",
             safe=safe_quota(found, row, is_capped=Resource.INGRESS in decision.caps),
-            largest_run=largest_run(found, row),
             replay=replay,
             reasons=reasons(found, expected, row, decision),
         )

@@ -139,7 +139,7 @@ def is_mostly_job(found: Survey, profile: Profile, row: int) -> bool:
     return row in profile.jobs and bool(dwarfs_the_rest or is_batch(found.rules[row]))
 
 
-def largest_run(found: Survey, row: int) -> float | None:
+def _largest_run(found: Survey, row: int) -> float | None:
     """The most bytes that a job's producers can have waiting. None for a service, which never stops sending."""
     profile = found.profiles.get(Resource.INGRESS)
     if profile is None or not is_mostly_job(found, profile, row):
@@ -153,7 +153,7 @@ def safe_quota(found: Survey, row: int, is_capped: bool) -> Quota:
     profile, requests = found.profiles.get(Resource.INGRESS), found.profiles.get(Resource.REQUEST)
     if profile is None:
         return NO_QUOTA
-    run, peak = largest_run(found, row), float(profile.peak[row])
+    run, peak = _largest_run(found, row), float(profile.peak[row])
     least = least_ingress(found.rules[row], run)
     # Nothing waits under a quota that is above the peak. But a run within one step may be far faster than it reads.
     if not (is_capped or (run and np.median(profile.jobs[row].lasted) <= 1)):

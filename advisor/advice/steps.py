@@ -15,7 +15,7 @@ from datetime import timedelta
 
 from advisor.domain.clock import SECOND
 from advisor.domain.platform import BrokerSettings
-from advisor.domain.quota import Quota, Resource
+from advisor.domain.quota import NO_QUOTA, Quota, Resource
 from advisor.domain.units import round_up
 
 # All that one broker could serve a tenant with no quota: a link of 25 Gbit/s, or 32 threads.
@@ -35,6 +35,13 @@ class Pace:
     def of(cls, settings: BrokerSettings | None, at_least: timedelta | None = None) -> "Pace":
         window = (settings or BrokerSettings()).longest_window
         return cls(1 + _MUTE_SECONDS / window, max(window * SECOND + _PROPAGATION, at_least or timedelta(0)))
+
+    def time_to_cut(self, live: Quota, wanted: Quota) -> timedelta:
+        """From the first step to the last."""
+        waits = 0
+        while (live := next_step(live, wanted, wanted, NO_QUOTA, self.depth)) != wanted:
+            waits += 1
+        return waits * self.interval
 
 
 def next_step(

@@ -53,9 +53,8 @@ class Decider:
             declined = dict.fromkeys(measured or RESOURCES, "the policy says that it is not managed")
             return Decision(Target(tenant, current, keep=RESOURCES), {}, declined=declined)
 
-        declined = {r: why for r in measured if (why := found.standing.binding.refusal(tenant, [r]))}
-        caps = {r: self._caps[r][row] for r in measured if row in self._caps[r] and r not in declined}
-        declined |= {r: why for r in measured if (why := self._cannot_size(row, r, caps.get(r))) and r not in declined}
+        caps = {r: self._caps[r][row] for r in measured if row in self._caps[r]}
+        declined = {r: why for r in measured if (why := self._cannot_size(row, r, caps.get(r)))}
         caps = {resource: cap for resource, cap in caps.items() if resource not in declined}
         needs = {r: self._need(row, r) for r in measured if r not in caps and r not in declined}
         tier = self._tier(row, needs)
@@ -71,6 +70,7 @@ class Decider:
                 no_cut = BETWEEN_RUNS
         if tier and not tier.covers and not rule.max_tier:
             doubts |= dict.fromkeys(needs, "no tier gives it room to catch up")
+        doubts |= {r: why for r in measured if (why := found.standing.binding.refusal(tenant, [r]))}
         in_force = found.in_force(row)
         for resource, rate in rates.items():
             if resource in doubts and (

@@ -16,7 +16,7 @@ from advisor.store.facts import PAUSE, RECOVERING_UNTIL, STUCK, Fact
 RECOVERY_LASTS = HOUR  # after the last sign of trouble
 # A recovery changes as it goes: fewer partitions lag. Trouble that stays the same for this long is stuck.
 _REPLICAS_STUCK_AFTER = HOUR
-_BROKERS_STUCK_AFTER = DAY
+_LONGEST_RECOVERY = DAY  # however the count of lagging partitions moves, and for a missing broker
 _HEALTHY = ""
 
 
@@ -25,6 +25,7 @@ class _Reports:
     """When the brokers first and last reported each trouble. One that comes and goes keeps its first time."""
 
     times: dict[str, tuple[datetime, datetime]] = field(default_factory=dict)
+    began: datetime | None = None  # since when there has been no hour without trouble
 
 
 _REPORTS = Fact("trouble reports", _Reports)
@@ -47,17 +48,19 @@ def follow_health(store: Store, health: Health, now: datetime) -> None:
     if not (health.trouble or store.facts.get(_REPORTS)):
         return
     with store.transaction():
-        stuck, earlier = store.facts.get(STUCK), (store.facts.get(_REPORTS) or _Reports()).times
-        report = health.trouble or _HEALTHY
+        stuck, reports = store.facts.get(STUCK), store.facts.get(_REPORTS) or _Reports()
+        report, earlier, began = health.trouble or _HEALTHY, reports.times, min(reports.began or now, now)
         since = min(earlier.get(report, (now, now))[0], now)
         times = {text: seen for text, seen in earlier.items() if abs(now - seen[1]) < RECOVERY_LASTS}
         times[report] = since, now
-        store.facts.set(_REPORTS, _Reports(times) if set(times) != {_HEALTHY} else None)
+        store.facts.set(_REPORTS, _Reports(times, began) if set(times) != {_HEALTHY} else None)
+        if health.trouble and not health.lacks_brokers and now - began >= _LONGEST_RECOVERY:
+            since = began
         if not health.trouble:
             store.facts.set(STUCK, stuck if len(times) > 1 else None)
             if stuck and since == now:
                 note_recovery(store, now, "what was stuck has caught up")
-        elif now - since < (_BROKERS_STUCK_AFTER if health.lacks_brokers else _REPLICAS_STUCK_AFTER):
+        elif now - since < (_LONGEST_RECOVERY if health.lacks_brokers else _REPLICAS_STUCK_AFTER):
             note_recovery(store, now, health.trouble)
         elif stuck is None or stuck.trouble != health.trouble:
             store.facts.set(STUCK, Stuck(health.trouble, since))

@@ -7,11 +7,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from advisor.changes.ledger import Ledger
+from advisor.domain.binding import Binding
 from advisor.domain.errors import AdvisorError, InputError
 from advisor.domain.journal import Happening, Pause
 from advisor.domain.proposal import ADVISOR, IN_FORCE, ON_CLUSTER, Origin, Proposal, State, Undo, by_tenant, layered
-from advisor.domain.quota import inherited
-from advisor.domain.tenant import Entity
+from advisor.domain.quota import NO_QUOTA, Quota, Resource, inherited, precedence
+from advisor.domain.tenant import DEFAULT_CLIENT, DEFAULT_PAIR, Entity
 from advisor.domain.units import format_duration
 from advisor.store.database import Store
 from advisor.store.facts import PAUSE
@@ -144,21 +145,33 @@ def _replaced_by(store: Store, proposal: Proposal) -> list[Proposal]:
 
 
 def _is_cap(store: Store, proposal: Proposal) -> bool:
-    """A cap that took the place of a tighter one is a cap too."""
+    """A cap that took the place of a tighter one is a cap too. One that holds off a lower default is none."""
     if Entity.of(proposal.tenant).is_default or proposal.origin is Origin.FOUND:
         return False
     if proposal.target.tier and not proposal.is_temporary:
         return False
+    if proposal.has_started and not _capped_keys(store, proposal):
+        return False
     return proposal.is_cut or any(_is_cap(store, older) for older in _replaced_by(store, proposal))
+
+
+def _capped_keys(store: Store, cap: Proposal) -> list[Resource]:
+    """Those in which the tenant would get more with none of our caps."""
+    ours = store.proposals.find((*IN_FORCE, State.REPLACED), cap.tenant)
+    tiers = [p for p in ours if p.has_started and p.target.tier and not p.is_temporary]
+    without = with_fallback(store, cap.tenant, layered(cap.original or NO_QUOTA, by_tenant(tiers).get(cap.tenant, ())))
+    raw = cap.spread.to_raw(cap.target.quota)
+    return [key for key in cap.target.sets if raw.limit(key) <= without.limit(key)]
 
 
 def _raising_part(store: Store, cap: Proposal) -> Proposal | None:
     """The part of a cap that is above what would come back without it, as a proposal of its own."""
-    if cap.original is None or cap.origin is Origin.EPISODE:
-        return None
-    lasting = [p for p in store.proposals.find(IN_FORCE, cap.tenant) if p.has_started and not p.is_temporary]
-    under = by_tenant(p for p in (*lasting, *_replaced_by(store, cap)) if p.id != cap.id and not _is_cap(store, p))
-    without = layered(cap.original, under.get(cap.tenant, ())).over(inherited(store.quotas.seen(), cap.tenant))
-    raw = cap.spread.to_raw(cap.target.quota)
-    target = cap.target.without([key for key in cap.target.sets if raw.limit(key) <= without.limit(key)])
-    return replace(cap, target=target, is_cut=False, victims=(), replay=None, risk="") if target.sets else None
+    target = cap.target.without(_capped_keys(store, cap))
+    is_left = cap.has_started and target.sets
+    return replace(cap, target=target, is_cut=False, victims=(), replay=None, risk="") if is_left else None
+
+
+def with_fallback(store: Store, tenant: str, raw: Quota) -> Quota:
+    """What would hold the tenant's clients if this were its entry."""
+    levels = {entry: store.quotas.seen_of(entry) for entry in (*precedence(tenant), DEFAULT_PAIR, DEFAULT_CLIENT)}
+    return raw.over(inherited(levels, tenant)).over(Binding(levels).of_each_client(tenant))

@@ -1,22 +1,27 @@
 """Turns a target into a proposal, and files those that people ask for."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from advisor.advice.floors import least_ingress, loss_warning
 from advisor.advice.guardrails import approvals_needed, is_cut, needs_person
-from advisor.changes.decisions import Refused, approve
+from advisor.advice.steps import Pace
+from advisor.changes.decisions import Refused, approve, with_fallback
 from advisor.changes.ledger import Ledger
 from advisor.domain.errors import InputError
 from advisor.domain.plan import Replay
-from advisor.domain.proposal import Origin, Proposal, State
-from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota
+from advisor.domain.platform import Health
+from advisor.domain.proposal import IN_FORCE, Origin, Proposal, State, by_tenant, layered, original_of
+from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, effective
 from advisor.domain.target import Target
 from advisor.domain.tenant import DEFAULT_TENANT
+from advisor.domain.units import format_duration
 from advisor.planning.standing import InForce
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import Mode
 from advisor.store.database import Store
+from advisor.store.facts import HEALTH
 
 _MAY_LOSE = "Messages may be lost, so this needs a person."
 
@@ -51,6 +56,7 @@ def draft(
         zone=policy.timezone.key,
         displaces=tuple(displaced),
         loss_warning=warning,
+        floor=least_ingress(rule),
         name=name,
         owner=rule.owner,
         needs_person=needs_person(tenant, rule, cuts, is_first) or (warning and _MAY_LOSE),
@@ -110,7 +116,22 @@ def draft_override(
     if policy.cluster.writer == "git":
         raise Refused("With `writer: git` the advisor writes nothing, so it can neither start nor end an override.")
     proposal = _asked_for(store, policy, target, Origin.OVERRIDE, why or f"Override by {actor}.", now)
+    _must_outlast_its_steps(store, policy, proposal, lasts)
     return replace(proposal, lasts=lasts, needs_person="An override is for people to approve.")
+
+
+def rollback_warnings(store: Store, policy: Policy, proposals: Sequence[Proposal]) -> dict[str, str]:
+    """By tenant: what a person must know before these are undone together."""
+    in_force, undone, warnings = InForce(store, policy), {proposal.id for proposal in proposals}, {}
+    for tenant, name in {p.tenant: p.name for p in proposals if p.has_started and p.state in IN_FORCE}.items():
+        ours = [p for p in store.proposals.find((*IN_FORCE, State.REPLACED), tenant) if p.has_started]
+        left = by_tenant(p for p in ours if p.id not in undone).get(tenant, ())
+        after = with_fallback(store, tenant, layered(original_of(ours), left))
+        rule, spread = policy.rule_for(tenant, name), in_force.spread(tenant)
+        target, current = Target(tenant, spread.from_raw(after)), spread.from_raw(effective(in_force.raw, tenant))
+        if warning := loss_warning(target, current, Quota(least_ingress(rule)), rule):
+            warnings[tenant] = warning
+    return warnings
 
 
 def _asked_for(store: Store, policy: Policy, target: Target, origin: Origin, summary: str, now: datetime) -> Proposal:
@@ -122,11 +143,19 @@ def _asked_for(store: Store, policy: Policy, target: Target, origin: Origin, sum
     if policy.mode_for(tenant, name) is Mode.ADVISE:
         cause = "its mode is advise" if policy.rule_for(tenant, name).managed else "it is not managed"
         raise Refused(f"The policy forbids writing a quota for {tenant}: {cause}.")
-    if why := in_force.binding.refusal(tenant, target.limits):
+    if why := in_force.refusal(target, origin):
         raise Refused(f"{tenant} cannot be given this quota, because {why}.")
-    # A person's cut is often an answer to a flood, so a service's usual demand is no guide to what it will buffer.
+    # A person's cut is often an answer to a flood, so a tenant's usual demand is no guide to what it will buffer.
     plan = store.plans.latest([tenant])
     advice = plan.advice.get(tenant) if plan else None
-    least = least_ingress(policy.rule_for(tenant, name), advice.largest_run if advice else None)
-    safe = Quota(least).over(advice.safe if advice else NO_QUOTA)
+    safe = Quota(least_ingress(policy.rule_for(tenant, name))).over(advice.safe if advice else NO_QUOTA)
     return draft(policy, in_force, target, name, origin, summary, now, safe)
+
+
+def _must_outlast_its_steps(store: Store, policy: Policy, proposal: Proposal, lasts: timedelta) -> None:
+    if not policy.cluster.platform.cuts_in_steps:
+        return
+    pace = Pace.of((store.facts.get(HEALTH) or Health()).settings, policy.guardrails.step_interval)
+    present, wanted = effective(store.quotas.seen(), proposal.tenant), proposal.spread.to_raw(proposal.target.quota)
+    if timedelta(0) < lasts <= (steps := pace.time_to_cut(present, wanted.keeping(proposal.target.keep, present))):
+        raise Refused(f"Its steps take {format_duration(steps)}, so it would end before it binds. Give it longer.")

@@ -25,14 +25,13 @@ def mismatch(store: Store, cluster_id: str | None) -> str | None:
 
 def confirm_identity(store: Store, cluster_id: str | None) -> None:
     """The first cluster that a database meets is its own."""
-    why = mismatch(store, cluster_id)
-    fact, other = (OTHER_CLUSTER, None) if why else (CLUSTER_ID, OTHER_CLUSTER)
-    if cluster_id and store.facts.get(fact) != cluster_id:
-        store.facts.set(fact, cluster_id)
-    if other and store.facts.get(other):
-        store.facts.set(other, None)
+    why, facts = mismatch(store, cluster_id), store.facts
+    if facts.get(OTHER_CLUSTER) != (other := cluster_id if why else None):
+        facts.set(OTHER_CLUSTER, other)
     if why:
         raise ClusterError(why)
+    if cluster_id and facts.get(CLUSTER_ID) is None:
+        facts.set(CLUSTER_ID, cluster_id)
 
 
 def adopt(store: Store, cluster_id: str, live: dict[str, Quota], actor: str, now: datetime) -> list[Proposal]:

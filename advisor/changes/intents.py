@@ -37,6 +37,7 @@ class RecentCuts:
     def __init__(self, writes: Sequence[Write]) -> None:
         self._own: dict[str, datetime] = {}
         self._of_heirs: dict[str, datetime] = {}
+        self._before = {write.tenant: write.before for write in writes}
         for write in writes:
             self.add(write)
 
@@ -45,6 +46,10 @@ class RecentCuts:
             self._own[write.tenant] = at
             for entry in precedence(write.tenant)[1:]:
                 self._of_heirs[entry] = max(at, self._of_heirs.get(entry, at))
+
+    def just_removed(self, tenant: str) -> Quota:
+        """The tenant's entry before its latest write. The broker still counts what was sent under it."""
+        return self._before.get(tenant, NO_QUOTA)
 
     def own(self, tenant: str) -> datetime | None:
         return self._own.get(tenant)
@@ -74,19 +79,21 @@ class Intents:
         """For a tenant whose live quota is not the wanted one."""
         policy, now, cause = self.policy, self.conditions.now, cause_of(stack)
         tenant = cause.tenant
-        if policy.mode_for(tenant, cause.name) is Mode.ADVISE:
+        # Whatever is temporary ends, even for a tenant that the advisor may no longer change: it gets back what it had.
+        is_ending = cause.state is State.UNDOING and cause.is_temporary
+        if (policy.mode if is_ending else policy.mode_for(tenant, cause.name)) is Mode.ADVISE:
             return Wait("The policy no longer lets the advisor write this tenant's quota.")
         if policy.cluster.writer == "git":
             return Wait("Waiting for the patch to land; `export --approved` prints it.")
         live, under = self.live.get(tenant, NO_QUOTA), inherited(self.live, tenant)
         lowest, wait = self._lowest(stack, wanted, live)
         # A user's first quota starts a new count on the broker, so what its client ids sent before does not matter.
-        unlimited = Binding(self.live).of_each_client(tenant).over(UNLIMITED)
+        unlimited = self.cuts.just_removed(tenant).over(Binding(self.live).of_each_client(tenant)).over(UNLIMITED)
         depth = self.pace.depth if self.pace else None
         after = self._whole(tenant, next_step(live, wanted, lowest, under, depth, unlimited))
         if after == live:
             return wait
-        if harm := self._bystanders.harm(tenant, after):
+        if not is_ending and (harm := self._bystanders.harm(tenant, after)):
             return Wait(harm)
         actor = cause.undo.by if cause.undo else ", ".join(cause.approvers)
         if cause.state is State.UNDOING:

@@ -26,6 +26,7 @@ from advisor.planning.standing import InForce
 from advisor.policy.schema import Policy
 
 _WAITING = (State.PENDING, State.APPROVED)
+_OWN_CUTS = (Origin.PLAN, Origin.EPISODE)  # a person's wish is checked when it is to start
 
 
 def lapse(ledger: Ledger, policy: Policy) -> None:
@@ -53,7 +54,7 @@ def follow_binding(ledger: Ledger, binding: Binding) -> None:
     for proposal in ledger.store.proposals.open([State.NOT_BINDING] if binding.is_plain else (*STORED, *_WAITING)):
         why = binding.obstacle(proposal.tenant, proposal.target.limits)
         if proposal.state in _WAITING:
-            if why and not proposal.has_started:
+            if why and proposal.is_cut and proposal.origin in _OWN_CUTS and not proposal.has_started:
                 ledger.move(proposal, State.VOIDED, f"It would not bind, because {why}.")
         elif why and proposal.state is not State.NOT_BINDING:
             ledger.move(proposal, State.NOT_BINDING, _not_binding(why))
@@ -62,7 +63,7 @@ def follow_binding(ledger: Ledger, binding: Binding) -> None:
 
 
 def _not_binding(why: str) -> str:
-    return f"It is stored but does not hold the tenant, because {why}."
+    return f"It is stored, but does not hold all that the tenant sends, because {why}."
 
 
 def end(ledger: Ledger, proposal: Proposal, why: str) -> None:
@@ -81,7 +82,7 @@ def start(ledger: Ledger, policy: Policy, conditions: Conditions, live: dict[str
             proposal = replace(approved, is_cut=approved.is_cut or cuts)
             if cuts and not approved.is_cut and not _may_cut(proposal, policy):
                 ledger.move(approved, State.VOIDED, "The quota has risen since it was proposed, so it would be a cut.")
-            elif why := in_force.binding.refusal(tenant, approved.target.limits):
+            elif why := in_force.refusal(approved.target, approved.origin):
                 ledger.move(approved, State.VOIDED, f"It cannot be applied, because {why}.")
             elif hold := start_hold(proposal, policy, conditions, proposal.is_automatic):
                 ledger.hold(approved, hold)

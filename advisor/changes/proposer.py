@@ -117,7 +117,7 @@ def _worthwhile(advice: Advice, policy: Policy, in_force: InForce, now: datetime
     current = Target(target.tenant, in_force.base(target.tenant), windows=in_force.windows(target.tenant))
     if not differs(current, target, by=policy.guardrails.min_change):
         return None
-    if in_force.binding.refusal(target.tenant, target.limits):  # the quotas have changed since the plan was made
+    if in_force.refusal(target, Origin.PLAN):  # the quotas have changed since the plan was made
         return None
     proposal = draft(policy, in_force, target, advice.name, Origin.PLAN, advice.summary, now, advice.safe)
     needs_person = proposal.needs_person or (advice.no_cut if proposal.is_cut else None)

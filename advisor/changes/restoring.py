@@ -12,8 +12,8 @@ from advisor.changes.lock import daemon_is_running, daemon_lock
 from advisor.changes.observing import RESTORED_BLIND
 from advisor.domain.clock import EPOCH
 from advisor.domain.errors import AdvisorError
-from advisor.domain.journal import Write
-from advisor.domain.proposal import ON_CLUSTER, Proposal, State, Undo
+from advisor.domain.journal import Entry, Write
+from advisor.domain.proposal import Proposal, State, Undo
 from advisor.domain.quota import NO_QUOTA, Quota
 from advisor.store.backup import swap_in
 from advisor.store.database import Store
@@ -31,6 +31,7 @@ class _Changes:
     """What a database knows of the cluster's quotas, and of how they came to be."""
 
     proposals: list[Proposal]
+    journal: list[Entry]  # since the backup
     quotas: dict[str, Quota]
     writes: list[Write]
     cluster_id: str | None
@@ -70,19 +71,18 @@ def _changes_since(backup: Store, database: Path) -> _Changes | None:
                 return None
             quotas, facts = store.quotas, store.facts
             known = facts.get(CLUSTER_ID), facts.get(QUOTAS_READ)
-            return _Changes(store.proposals.find(), quotas.seen(), quotas.writes_since(EPOCH), *known)
+            since = store.journal.find(after=backup.journal.last_id())
+            return _Changes(store.proposals.find(), since, quotas.seen(), quotas.writes_since(EPOCH), *known)
     except (AdvisorError, sqlite3.Error):
         return None
 
 
 def _carry_over(ledger: Ledger, later: _Changes) -> None:
     store = ledger.store
-    known = {proposal.id: proposal for proposal in store.proposals.find()}
-    written = {write.proposal for write in later.writes}
     for proposal in later.proposals:
-        matters = proposal.id in known or proposal.id in written or proposal.state in (*ON_CLUSTER, State.REPLACED)
-        if matters and proposal != known.get(proposal.id):
-            ledger.amend(proposal, proposal.state, f"{proposal.target}. Carried over from the replaced database.")
+        store.proposals.save(proposal)
+    for entry in later.journal:  # drift, releases and cooldowns are read from it
+        store.journal.add(entry)
     for tenant in store.quotas.seen().keys() | later.quotas.keys():
         store.quotas.see(tenant, later.quotas.get(tenant, NO_QUOTA))
     for write in store.quotas.writes_in_doubt():

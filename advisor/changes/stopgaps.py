@@ -17,7 +17,7 @@ from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK, floor_time
 from advisor.domain.history import STEP
 from advisor.domain.journal import Happening
 from advisor.domain.platform import Health
-from advisor.domain.proposal import IN_FORCE, Origin, Proposal, State
+from advisor.domain.proposal import IN_FORCE, STORED, Origin, Proposal, State
 from advisor.domain.quota import NO_QUOTA, Quota, Resource
 from advisor.domain.target import Target
 from advisor.planning.standing import InForce
@@ -64,7 +64,7 @@ class Stopgaps:
             name = view.recent.names.get(tenant)
             if not self._may_suggest(tenant, Origin.THROTTLING) or self._is_meant_to_wait(tenant, name):
                 continue
-            short = [resource for resource in short if self._can_bind(tenant, resource)]
+            short = [resource for resource in short if self._in_force.live(tenant)[resource]]
             if not short:
                 continue
             live, base = self._in_force.live(tenant), self._in_force.base(tenant)
@@ -87,11 +87,11 @@ class Stopgaps:
             # Not at each lull, or it would come and go.
             if proposal.state is State.PENDING and is_cap and not episode_is_open:
                 self._ledger.move(proposal, State.SUPERSEDED, "The episode is over.")
-            elif proposal.state is State.APPLIED and proposal.until:
+            elif proposal.state in STORED and proposal.until:
                 needed = tenant in throttled or any(self._uses(proposal, r) for r in proposal.target.sets)
                 if is_cap and not needed:
                     end(self._ledger, proposal, "It is no longer needed.")
-                elif is_cap and not episode_is_open and (looser := self._looser(proposal, throttled.get(tenant, []))):
+                elif is_cap and (looser := self._looser(proposal, throttled.get(tenant, []))):
                     self._loosen(proposal, looser)
                 elif (tenant in throttled if is_cap else needed) and self._may_prolong(proposal, proposal.until):
                     longer = replace(proposal, until=self._now + LASTS[proposal.origin])
@@ -102,7 +102,8 @@ class Stopgaps:
         last, quota = self._store.quotas.last_write(cap.tenant), cap.target.quota
         if last and abs(self._now - last.at) < _LOOSEN_AFTER:
             return {}
-        rates = {r: self._view.loosened(r, quota.limit(r)) for r in throttled if r in cap.target.sets}
+        roomy = [r for r in throttled if r in cap.target.sets and not self._view.is_short_of(r)]
+        rates = {resource: self._view.loosened(resource, quota.limit(resource)) for resource in roomy}
         return {resource: rate for resource, rate in rates.items() if moved(quota.limit(resource), rate)}
 
     def _loosen(self, cap: Proposal, rates: dict[Resource, float]) -> None:

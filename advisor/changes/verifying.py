@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 
+import numpy as np
+
 from advisor.advice.verification import LONGEST_TRIAL, TRIAL, Verdict, judge, judge_default, runs_above
 from advisor.changes.decisions import pause, undo
 from advisor.changes.ledger import Ledger
@@ -12,34 +14,46 @@ from advisor.domain.history import STEP, History
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Plan
 from advisor.domain.platform import Health
-from advisor.domain.proposal import ADVISOR, ON_CLUSTER, STORED, Origin, Proposal, State, Undo, by_tenant
-from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, Resource, precedence
+from advisor.domain.proposal import ADVISOR, ON_CLUSTER, STORED, Origin, Proposal, State, Undo
+from advisor.domain.quota import DIRECTIONS, Resource, effective, entry_for, precedence
 from advisor.domain.tenant import Entity
+from advisor.planning.standing import read_binding
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
 from advisor.store.facts import HEALTH, PAUSE
 
 
 def watch_enforcement(store: Store, policy: Policy, recent: History, now: datetime) -> None:
-    """Marks the changes whose tenants run above them unthrottled, and clears the mark once they are throttled."""
-    stacks = by_tenant(store.proposals.open(STORED))
-    if not stacks:
+    """Marks the changes whose tenants run above them unthrottled. Throttling clears the mark, and so does a day."""
+    stored = store.proposals.open(STORED)
+    if not stored:
         return
     seen = store.quotas.seen()
-    unsettled = store.quotas.changed_since(recent.start - policy.cluster.platform.settles_in)
-    above = runs_above(recent, {tenant: seen.get(tenant, NO_QUOTA) for tenant in stacks}, _brokers(store, policy))
-    marked = (tenant for tenant, stack in stacks.items() if any(proposal.exceeded for proposal in stack))
-    suspects = {*above, *marked}.difference(unsettled)
-    with store.transaction(writes=bool(suspects)):
-        for proposal in store.proposals.open(STORED) if suspects else ():
-            if proposal.tenant in suspects:
-                still = [key for key in proposal.exceeded if not _is_throttled(recent, proposal.tenant, key)]
-                _mark(Ledger(store, now), proposal, [*still, *above.get(proposal.tenant, ())])
+    above = runs_above(recent, {tenant: effective(seen, tenant) for tenant in recent.tenants}, _brokers(store, policy))
+    if not (above or any(proposal.exceeded for proposal in stored)):
+        return
+    # A reading says nothing of a quota that has changed since, or that another entry overrides.
+    since = recent.start - policy.cluster.platform.settles_in
+    changed = {*store.quotas.changed_since(since), *store.journal.last_times([Happening.DRIFT], since)}
+    users, binding = {Entity.of(entry).user for entry in changed}, replace(read_binding(store, policy), exceeded=set())
+    exceeded = {
+        (entry_for(seen, tenant, key), key)
+        for tenant, keys in above.items()
+        for key in keys
+        if not (users & {Entity.of(entry).user for entry in precedence(tenant)} or binding.obstacle(tenant, [key]))
+    }
+    held = {(entry_for(seen, tenant, key), key) for key in DIRECTIONS for tenant in _throttled(recent, key)}
+    marked = store.journal.last_times([Happening.EXCEEDED], now - TRIAL)
+    with store.transaction():
+        for proposal in store.proposals.open(STORED):
+            tenant = proposal.tenant
+            still = [key for key in proposal.exceeded if tenant in marked and (tenant, key) not in held]
+            _mark(Ledger(store, now), proposal, [*still, *(key for key in DIRECTIONS if (tenant, key) in exceeded)])
 
 
 def verify(store: Store, policy: Policy, plan: Plan | None, throttled: Collection[str], now: datetime) -> None:
     """Looks only at changes whose trial is over, or whose tenant is throttled at this moment."""
-    applied = store.proposals.open([State.APPLIED])
+    applied = _unjudged(store)
     # Under a cap or an override it is not this change that binds the tenant, so its trial starts again afterwards.
     covered = {
         p.tenant for p in store.proposals.open(ON_CLUSTER) if p.is_temporary and p.origin is not Origin.THROTTLING
@@ -57,33 +71,27 @@ def verify(store: Store, policy: Policy, plan: Plan | None, throttled: Collectio
         return
     start = max(min(settled[proposal.id] for proposal in due), now - LONGEST_TRIAL - TRIAL)
     history = store.history.read(start, now, STEP, sorted({proposal.tenant for proposal in due}))
-    seen, brokers = store.quotas.seen(), _brokers(store, policy)
-    verdicts, exceeded = {}, {}
+    verdicts: dict[int, Verdict | None] = {}
     for proposal in due:
-        tenant, since = proposal.tenant, max(settled[proposal.id], start)
-        if Entity.of(tenant).is_default:
-            verdicts[proposal.id] = _judge_by_heirs(store, proposal, seen, since, now)
-            continue
-        verdicts[proposal.id] = judge(proposal, history.between(since, now), plan, now)
-        steady = history.between(max(since, proposal.rescaled_at or since), now)
-        exceeded[proposal.id] = runs_above(steady, {tenant: _highest(proposal, seen)}, brokers).get(tenant)
+        since = max(settled[proposal.id], start)
+        if Entity.of(proposal.tenant).is_default:
+            verdicts[proposal.id] = _judge_by_heirs(store, proposal, since, now)
+        else:
+            verdicts[proposal.id] = judge(proposal, history.between(since, now), plan, now)
     with store.transaction():
-        for proposal in store.proposals.open([State.APPLIED]):  # again, since someone may have decided meanwhile
-            if keys := exceeded.get(proposal.id):
-                _mark(Ledger(store, now), proposal, keys)
-            elif verdict := verdicts.get(proposal.id):
+        for proposal in _unjudged(store):  # again, since someone may have decided meanwhile
+            if verdict := verdicts.get(proposal.id):
                 _carry_out(Ledger(store, now), policy, proposal, verdict)
 
 
-def _judge_by_heirs(
-    store: Store, default: Proposal, seen: dict[str, Quota], since: datetime, now: datetime
-) -> Verdict | None:
-    def inherits(tenant: str, key: Resource) -> bool:
-        entries = (entry for entry in precedence(tenant) if seen.get(entry, NO_QUOTA)[key] is not None)
-        return next(entries, None) == default.tenant
+def _unjudged(store: Store) -> list[Proposal]:
+    """A quota that some clients escape can still harm the others."""
+    return [p for p in store.proposals.open([State.APPLIED, State.NOT_BINDING]) if p.verdict is None]
 
-    tenants = store.history.tenants()
-    heirs = {key: [tenant for tenant in tenants if inherits(tenant, key)] for key in default.target.limits}
+
+def _judge_by_heirs(store: Store, default: Proposal, since: datetime, now: datetime) -> Verdict:
+    seen, tenants = store.quotas.seen(), store.history.tenants()
+    heirs = {key: [t for t in tenants if entry_for(seen, t, key) == default.tenant] for key in default.target.limits}
     watched = sorted({tenant for some in heirs.values() for tenant in some})
     return judge_default(store.history.read(since, now, STEP, watched) if watched else None, heirs)
 
@@ -93,15 +101,9 @@ def _brokers(store: Store, policy: Policy) -> int | None:
     return (store.facts.get(HEALTH) or Health()).brokers if policy.cluster.platform.per_broker else None
 
 
-def _highest(proposal: Proposal, seen: dict[str, Quota]) -> Quota:
-    """The raw quota, with its windows open and any raise on top."""
-    quotas = [seen.get(proposal.tenant, NO_QUOTA), *(proposal.spread.to_raw(w.quota) for w in proposal.target.windows)]
-    return Quota.build(lambda key: max(quotas, key=lambda quota: quota.limit(key))[key])
-
-
-def _is_throttled(recent: History, tenant: str, key: Resource) -> bool:
-    flags = recent.usage[key].throttled if key in recent.usage and tenant in recent.rows else None
-    return flags is not None and bool(flags[recent.rows[tenant]].any())
+def _throttled(recent: History, key: Resource) -> list[str]:
+    flags = recent.usage[key].throttled if key in recent.usage else None
+    return [] if flags is None else [recent.tenants[row] for row in np.flatnonzero(flags.any(axis=1))]
 
 
 def _mark(ledger: Ledger, proposal: Proposal, keys: Collection[Resource]) -> None:
@@ -109,12 +111,15 @@ def _mark(ledger: Ledger, proposal: Proposal, keys: Collection[Resource]) -> Non
     exceeded = tuple(key for key in DIRECTIONS if key in keys and key in proposal.target.limits)
     if exceeded != proposal.exceeded:
         news = f"Its {' and '.join(exceeded)} ran well above the quota, with no throttling."
-        why = news if exceeded else "It is being throttled, so the quota holds."
+        why = news if exceeded else "It is being throttled, or has not been seen above the quota since."
         ledger.amend(replace(proposal, exceeded=exceeded), Happening.EXCEEDED, why)
 
 
 def _carry_out(ledger: Ledger, policy: Policy, proposal: Proposal, verdict: Verdict) -> None:
     store = ledger.store
+    if verdict.kind != "harmed" and proposal.state is State.NOT_BINDING:
+        store.proposals.save(replace(proposal, verdict=State.UNVERIFIED))
+        return
     if verdict.kind != "harmed":
         state = State.UNVERIFIED if verdict.kind in ("unproven", "throttles") else State.VERIFIED
         judged = ledger.move(replace(proposal, verdict=state), state, verdict.why)

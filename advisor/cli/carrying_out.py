@@ -29,7 +29,8 @@ def carry_out(store: Store, policy_path: Path, decided: Sequence[Proposal]) -> N
             except AdvisorError as error:
                 error.args = (f"{error}\nThe decision is recorded; `apply` or the daemon will carry it out.",)
                 raise
-    outcomes = [store.proposals.get(proposal.id) for proposal in decided]
+    # With nothing named, it tells of whatever is left unfinished, such as an expiry that has to wait.
+    outcomes = [store.proposals.get(p.id) for p in decided] or store.proposals.open(_UNFINISHED)
     heartbeat = store.facts.get(HEARTBEAT)
     unfinished = [proposal for proposal in outcomes if proposal.state in _UNFINISHED]
     may_be_git = is_ours or (heartbeat and heartbeat.writer == "git")
@@ -38,7 +39,7 @@ def carry_out(store: Store, policy_path: Path, decided: Sequence[Proposal]) -> N
         outcome = _outcome(proposal, has_daemon=not is_ours, has_patch=bool(patch))
         print(printable(outcome), file=sys.stderr if patch else sys.stdout)
     print(patch, end="")
-    if not decided:
+    if not outcomes:
         say("The cluster holds what has been decided." if is_ours else "The daemon is running, and needs no help.")
     if any(proposal.state in (State.FAILED, State.VOIDED, State.EXPIRED, State.NOT_BINDING) for proposal in outcomes):
         raise AdvisorError("Not everything was carried out.")

@@ -3,7 +3,7 @@
 import getpass
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -47,7 +47,7 @@ def approve(
         chosen = [p for p in store.proposals.open([State.PENDING]) if p.expires > now and actor not in p.approvers]
     else:
         chosen = [store.proposals.get(number) for number in dict.fromkeys(numbers or ())]
-    warned = _warn(proposal for proposal in chosen if proposal.state is State.PENDING)
+    warned = _warn({p.tenant: p.loss_warning for p in chosen if p.state is State.PENDING and p.loss_warning})
     if chosen and (every or warned):
         _ask(f"Approve {count(len(chosen), 'proposal')}?", chosen if every else (), yes)
     with store.transaction():
@@ -86,14 +86,19 @@ def rollback(
     database: DatabaseFile = DATABASE,
 ) -> None:
     """Undo changes, back to exactly what was there before."""
-    from advisor.changes import decisions
+    from advisor.changes import decisions, drafting
+    from advisor.policy.loading import load_policy
 
     if bool(numbers) == bool(since):
         raise InputError("Name the proposals to roll back, or give --since.")
     store, actor, now = _begin(database)
     start = moment(since, now) if since else None
-    if start and (late := decisions.approved_since(store, start)):
-        _ask(f"Roll back {count(len(late), 'change')}, and any since then that they replaced?", late, yes)
+    chosen = decisions.approved_since(store, start) if start else [store.proposals.get(n) for n in numbers or ()]
+    warned = _warn(drafting.rollback_warnings(store, load_policy(policy), chosen))
+    if start and chosen:
+        _ask(f"Roll back {count(len(chosen), 'change')}, and any since then that they replaced?", chosen, yes)
+    elif warned:
+        _ask("Roll back all the same?", (), yes)
     with store.transaction():
         now = SystemClock().now()
         if start:
@@ -121,7 +126,7 @@ def override(
     loaded = load_policy(policy)
     store, actor, now = _begin(database)
     target = drafting.tier_target(loaded, tenant, tier)
-    if _warn([drafting.draft_override(store, loaded, target, actor, now, lasts)]):
+    if _warn({tenant: drafting.draft_override(store, loaded, target, actor, now, lasts).loss_warning}):
         _ask("Override it all the same?", (), yes)
     _follow_up(store, policy, [drafting.override(store, loaded, target, actor, SystemClock().now(), lasts, reason)])
 
@@ -179,11 +184,11 @@ def person() -> str:
     return f"user {name}" if name == ADVISOR else name
 
 
-def _warn(proposals: Iterable[Proposal]) -> bool:
-    warnings = [f"{proposal.tenant}: {proposal.loss_warning}" for proposal in proposals if proposal.loss_warning]
-    for warning in warnings:
-        print(printable(warning), file=sys.stderr)
-    return bool(warnings)
+def _warn(warnings: Mapping[str, str | None]) -> bool:
+    for tenant, warning in warnings.items():
+        if warning:
+            print(printable(f"{tenant}: {warning}"), file=sys.stderr)
+    return any(warnings.values())
 
 
 def _ask(question: str, about: Sequence[Proposal], yes: bool) -> None:

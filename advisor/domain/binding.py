@@ -10,7 +10,7 @@ from functools import cached_property
 
 from advisor.domain.metering import Measured, measured
 from advisor.domain.platform import KAFKA_KEYS, NEVER_REACHED
-from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource, effective
+from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource, effective, entry_for
 from advisor.domain.tenant import DEFAULT_CLIENT, DEFAULT_PAIR, DEFAULT_TENANT, Default, Entity, Name
 from advisor.domain.units import count
 
@@ -31,13 +31,18 @@ class Binding:
 
     def limit(self, tenant: str) -> Quota:
         """The quota that holds all of this tenant's clients together. None where there is no such quota."""
-        return effective(self.raw, tenant).keeping(self.unbound(tenant), NO_QUOTA)
+        leaking = [] if self.is_plain else [key for key in RESOURCES if self.obstacle(tenant, [key])]
+        return effective(self.raw, tenant).keeping(leaking, NO_QUOTA)
 
     def unbound(self, tenant: str) -> list[Resource]:
-        return [] if self.is_plain else [key for key in RESOURCES if self.obstacle(tenant, [key])]
+        """The resources in which the tenant's quota holds none of its clients.
+
+        An entry for a named client id takes only that client away, and the rest are throttled as before.
+        """
+        return [] if self.is_plain else [key for key in RESOURCES if self._holds_nobody(tenant, key)]
 
     def obstacle(self, tenant: str, resources: Iterable[Resource]) -> str | None:
-        """Why a quota of the tenant's own would not hold it, in any of these resources."""
+        """Why a quota of the tenant's own would not hold all of its clients, in any of these resources."""
         if self.is_plain:
             return None
         for resource in resources:
@@ -45,12 +50,13 @@ class Binding:
                 return f"the brokers' quota plugin, {self.plugin}, decides in place of stored quotas"
             if entries := self._overriding(tenant, resource):
                 return f"the {KAFKA_KEYS[resource]} of {_listed(entries)} overrides any quota for {tenant}"
-            if (tenant, resource) in self.exceeded:
-                return f"{tenant} ran well above its {KAFKA_KEYS[resource]}, and was not throttled"
+            if (entry := entry_for(self.raw, tenant, resource), resource) in self.exceeded:
+                who = f"a tenant that inherits {entry}" if Entity.of(entry).is_default else entry
+                return f"{who} ran well above its {KAFKA_KEYS[resource]}, and was not throttled"
         return None
 
     def refusal(self, tenant: str, resources: Iterable[Resource]) -> str | None:
-        """Why the tenant must not be given a quota for these resources."""
+        """Why the tenant must not be cut in these resources. A raise claims no protection, so it needs no check."""
         for resource in resources:
             if obstacle := self.obstacle(tenant, [resource]):
                 return obstacle
@@ -75,12 +81,13 @@ class Binding:
         return list(dict.fromkeys(entries))
 
     def describe(self, tenant: str, quota: Quota) -> list[str]:
-        """What binds a tenant's clients. `quota` is cluster-wide, and holds all of them together."""
+        """What binds a tenant's clients. `quota` is cluster-wide, and holds those with no stronger entry together."""
         entries: dict[str, list[Resource]] = {}
         for resource in RESOURCES:
             for entry in self.by_client_id(tenant, resource):
                 entries.setdefault(entry, []).append(resource)
-        lines = [f"In force: {quota}{' for the user as a whole' if entries else ''}."]
+        whose = "" if not entries else " for the user as a whole" if quota == NO_QUOTA else " for its other clients"
+        lines = [f"In force: {quota}{whose}."]
         for entry, keys in list(entries.items())[:_MOST_NAMED]:
             client = Entity.of(entry).client
             held = f"Its client id {client}" if isinstance(client, str) else "Each client id with no stronger entry"
@@ -89,13 +96,18 @@ class Binding:
         if len(entries) > _MOST_NAMED:
             lines.append(f"So are its clients under {count(len(entries) - _MOST_NAMED, 'more quota')} for client ids.")
         reasons = dict.fromkeys(filter(None, (self.obstacle(tenant, [resource]) for resource in RESOURCES)))
-        return [*lines, *(f"A quota of its own does not bind, because {why}." for why in reasons)]
+        return [*lines, *(f"A quota of its own cannot hold all that it sends, because {why}." for why in reasons)]
 
     def of_each_client(self, tenant: str) -> Quota:
         """What holds each of a user's client ids apart, for as long as the user has no quota of its own."""
         if Entity.of(tenant).client is not None:
             return NO_QUOTA
         return self.raw.get(DEFAULT_PAIR, NO_QUOTA).over(self.raw.get(DEFAULT_CLIENT, NO_QUOTA))
+
+    def _holds_nobody(self, tenant: str, resource: Resource) -> bool:
+        entries, is_user = self._overriding(tenant, resource), Entity.of(tenant).client is None
+        takes_all = any(not is_user or Entity.of(entry).client is Default.ANY for entry in entries)
+        return bool(self.plugin or takes_all or (entry_for(self.raw, tenant, resource), resource) in self.exceeded)
 
     def _overriding(self, tenant: str, resource: Resource) -> list[str]:
         """Stronger entries that take some of this tenant's clients. Another tenant's own entry is not one of them."""

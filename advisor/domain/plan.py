@@ -125,7 +125,6 @@ class Advice:
     no_cut: str | None = None  # why the data supports no cut, if it does not
     risk: str = ""
     safe: Quota = NO_QUOTA  # the least quotas under which its producers lose nothing at that demand
-    largest_run: float | None = None  # bytes, if all that it produces comes in runs
     replay: Replay | None = None
     reasons: tuple[Reason, ...] = ()
     bands: dict[Resource, Band] = field(default_factory=dict)  # only for the tenants that matter most

@@ -91,6 +91,7 @@ class Proposal:
     risk: str = ""
     displaces: tuple[str, ...] = ()  # weaker entries for client ids, which no longer bind this tenant under it
     loss_warning: str | None = None  # why messages may be lost; whoever approves it is asked first
+    floor: float = 0.0  # the most ingress that its producers could need, by the policy under which it was made
     needs_person: str | None = None  # why auto mode may never approve it
     approvals_needed: int = 1
     approvers: tuple[str, ...] = ()

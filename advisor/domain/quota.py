@@ -98,6 +98,11 @@ def precedence(tenant: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(level.tenant for level in levels))
 
 
+def entry_for(raw: Mapping[str, Quota], tenant: str, resource: Resource) -> str:
+    """The strongest entry that sets this resource for the tenant. If none does, the tenant's own."""
+    return next((level for level in precedence(tenant) if raw.get(level, NO_QUOTA)[resource] is not None), tenant)
+
+
 def inherited(raw: Mapping[str, Quota], tenant: str) -> Quota:
     """The raw quota that would bind this tenant if it had no entry of its own. Each key is resolved apart."""
     found = NO_QUOTA

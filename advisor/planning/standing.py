@@ -8,11 +8,14 @@ from advisor.domain.plan import QUOTA_STAGE, Advice, Reason, Standing
 from advisor.domain.platform import NEVER_REACHED, Health
 from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Origin, Proposal, State, by_tenant, layered, original_of
 from advisor.domain.quota import NO_QUOTA, Quota, Spread, effective, precedence
+from advisor.domain.target import Target
 from advisor.domain.tenant import DEFAULT_PAIR, DEFAULT_TENANT
 from advisor.domain.window import Window
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
 from advisor.store.facts import HEALTH, QUOTAS_READ
+
+_LASTING = (Origin.PLAN, Origin.REQUEST)
 
 
 class InForce:
@@ -46,23 +49,34 @@ class InForce:
 
     def base(self, tenant: str) -> Quota:
         """What binds the tenant with every window closed and nothing temporary."""
+        return self._stored(tenant, Origin.PLAN).keeping(self.binding.unbound(tenant), NO_QUOTA)
+
+    def live(self, tenant: str) -> Quota:
+        """What binds the tenant at this moment."""
+        return self._stored(tenant, Origin.OVERRIDE).keeping(self.binding.unbound(tenant), NO_QUOTA)
+
+    def refusal(self, target: Target, origin: Origin) -> str | None:
+        """Why this target must not be proposed or applied: it is a cut that would not hold the tenant."""
+        stored = self._stored(target.tenant, origin)
+        cuts = [key for key in target.limits if target.quota.limit(key) < stored.limit(key)]
+        return self.binding.refusal(target.tenant, cuts)
+
+    def under(self, tenant: str, origin: Origin) -> tuple[Quota, tuple[Window, ...]]:
+        """What a new proposal takes the place of. A stopgap or an override lies over whatever binds the tenant now."""
+        if origin in _LASTING:
+            return self.base(tenant), self.windows(tenant)
+        return self.live(tenant), ()
+
+    def _stored(self, tenant: str, origin: Origin) -> Quota:
+        """The quota that a proposal of this origin would lie over, whether or not it binds."""
+        if origin not in _LASTING:
+            return self._cluster_wide(self.raw, tenant, self.layers.get(tenant, ()))
         entries = precedence(tenant) + (DEFAULT_PAIR,) * (DEFAULT_PAIR in self.raw)
         quota = self._cluster_wide({entry: self._raw_base(entry) for entry in entries}, tenant)
         for layer in self.lasting(tenant):  # as approved, whatever the spread has done since
             if layer.origin is not Origin.FOUND:
                 quota = layer.target.quota.over(quota).keeping(layer.target.keep, quota)
-        return quota.keeping(self.binding.unbound(tenant), NO_QUOTA)
-
-    def live(self, tenant: str) -> Quota:
-        """What binds the tenant at this moment."""
-        quota = self._cluster_wide(self.raw, tenant, self.layers.get(tenant, ()))
-        return quota.keeping(self.binding.unbound(tenant), NO_QUOTA)
-
-    def under(self, tenant: str, origin: Origin) -> tuple[Quota, tuple[Window, ...]]:
-        """What a new proposal takes the place of. A stopgap or an override lies over whatever binds the tenant now."""
-        if origin in (Origin.PLAN, Origin.REQUEST):
-            return self.base(tenant), self.windows(tenant)
-        return self.live(tenant), ()
+        return quota
 
     def _raw_base(self, entry: str) -> Quota:
         return layered(original_of(self.layers.get(entry, ()), self.raw.get(entry, NO_QUOTA)), self.lasting(entry))

@@ -16,6 +16,7 @@ from advisor.policy.tenants import Event, Mode, TenantRule, Tier
 from advisor.policy.values import AnyCase, Contradiction, Section, Zone
 
 NO_RULE = TenantRule(match="*")
+_PLANNING_RULES = 2  # raise it when plans that an earlier release stored must no longer be proposed
 
 
 class Policy(Section):
@@ -90,7 +91,7 @@ class Policy(Section):
     def fingerprint(self) -> str:
         """Changes with anything that could change a plan."""
         cluster = self.cluster
-        platform = (cluster.kind, cluster.capacity, cluster.allows_windows)
+        platform = (_PLANNING_RULES, cluster.kind, cluster.capacity, cluster.allows_windows)
         return _digest(platform, self.timezone, self.tiers, self.default_tier, self.headroom, self.tenants, self.events)
 
     @cached_property

@@ -6,12 +6,13 @@ from datetime import datetime
 from advisor.changes.lock import daemon_started_at
 from advisor.domain.clock import MINUTE
 from advisor.domain.journal import Heartbeat, Pause
-from advisor.domain.proposal import BINDING, State
+from advisor.domain.proposal import BINDING, Origin, State
 from advisor.domain.units import count, format_duration
 from advisor.store.database import Store
-from advisor.store.facts import CLUSTER_NAME, HEARTBEAT, HISTORY_END, PAUSE, RECOVERING_UNTIL, STUCK
+from advisor.store.facts import CLUSTER_NAME, HEARTBEAT, HISTORY_END, OTHER_CLUSTER, PAUSE, RECOVERING_UNTIL, STUCK
 from advisor.store.failures import DISK_FULL, is_disk_full
 
+_MOST_NAMED = 3
 STALLED_AFTER = 15 * MINUTE  # three times the longest interval that a policy may give
 
 
@@ -59,11 +60,24 @@ def read_troubles(store: Store, daemon_running: bool, now: datetime) -> tuple[st
     if stuck := store.facts.get(STUCK):
         troubles.append(
             f"For {format_duration(now - stuck.since)}, the brokers have reported that {stuck.trouble}. "
-            "That is stuck, so it no longer holds cuts back as a recovery does."
+            "That is stuck, and does not count as a recovery."
         )
     if unbound := store.proposals.counts().get(State.NOT_BINDING):
         troubles.append(f"{count(unbound, 'change')} of ours cannot bind; `proposals` says why.")
+    if (other := store.facts.get(OTHER_CLUSTER)) and not daemon_running:
+        troubles.append(f"The policy last led to another cluster, with the id {other}. `apply` says what to do.")
+    troubles += _overdue(store, now)
     return (*troubles, *(cycle.troubles if cycle else ()))
+
+
+def _overdue(store: Store, now: datetime) -> list[str]:
+    """Quotas that are still on the cluster although they should have ended, or may have been meant to."""
+    late = [p for p in store.proposals.find([State.UNDOING]) if p.until and now - p.until > STALLED_AFTER]
+    found = [p for p in store.proposals.find([State.UNVERIFIED]) if p.origin is Origin.FOUND and p.is_cut]
+    troubles = [f"Proposal {p.id} for {p.tenant} is past its end, and is not undone yet. {p.note}" for p in late]
+    troubles += [f"{p.tenant} was cut after the backup, with no end. `rollback {p.id}` lifts that." for p in found]
+    more = len(troubles) - _MOST_NAMED
+    return troubles[:_MOST_NAMED] + [f"So are {more:,} more; `proposals` lists them."] * (more > 0)
 
 
 def describe_status(status: Status, now: datetime) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from advisor.changes import decisions
 from advisor.changes.decisions import Refused
+from advisor.changes.drafting import rollback_warnings
 from advisor.domain.clock import DAY
 from advisor.domain.proposal import Origin, Proposal, State
 from advisor.slack import bulk
@@ -13,7 +14,7 @@ from advisor.slack.buttons import Action, confirmation, message_for, proposal_fo
 from advisor.slack.caller import Caller
 from advisor.slack.cards import cautions, shown_name, title
 from advisor.slack.contents import card_of
-from advisor.slack.markup import code, label, note, section
+from advisor.slack.markup import code, label, note, prose, section
 from advisor.store.outbox import Kind, Message, Outbox
 
 _REASON = "reason"
@@ -51,6 +52,10 @@ def click(caller: Caller, payload: dict[str, Any]) -> None:
         case Action.APPROVE | Action.APPROVE_FOR_A_DAY if _may_lose_messages(proposal) and not is_confirmed:
             question = f"{title(proposal, code(shown_name(proposal)))} all the same?"
             caller.tell(confirmation(question, cautions(proposal)[:1], "Approve", Action(action), value))
+            return
+        case Action.UNDO if not is_confirmed and (warnings := rollback_warnings(store, caller.policy, [proposal])):
+            question = f"Undo the change to {code(shown_name(proposal))} all the same?"
+            caller.tell(confirmation(question, [prose(warnings[proposal.tenant])], "Undo", Action.UNDO, value))
             return
         case Action.APPROVE:
             proposal = decisions.approve(store, number, actor, now)

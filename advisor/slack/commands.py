@@ -61,9 +61,12 @@ def command(caller: Caller, typed: str) -> None:
             caller.must_be_approver()
             decisions.resume(caller.store, caller.actor, caller.clock.now())
             caller.tell(note("Resumed."))
+        case "release", [tenant] if tenant.lower() == "all":
+            caller.must_be_approver()
+            bulk.ask_to_release_all(caller)
         case "release", [tenant]:
             caller.must_be_approver()
-            bulk.ask_to_release_all(caller) if tenant.lower() == "all" else _release(caller, _tenant(caller, tenant))
+            _release(caller, _tenant(caller, tenant))
         case _:
             caller.tell(note(_HELP))
 

@@ -16,6 +16,10 @@ class Quotas:
     def seen(self) -> dict[str, Quota]:
         return {tenant: decode(Quota, body) for tenant, body in self._connection.execute("SELECT * FROM quotas")}
 
+    def seen_of(self, tenant: str) -> Quota:
+        row = self._connection.execute("SELECT body FROM quotas WHERE tenant = ?", (tenant,)).fetchone()
+        return decode(Quota, row[0]) if row else NO_QUOTA
+
     def see(self, tenant: str, raw: Quota) -> None:
         if raw == NO_QUOTA:
             self._connection.execute("DELETE FROM quotas WHERE tenant = ?", (tenant,))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from advisor.changes.decisions import Refused
 from advisor.domain.binding import Binding
-from advisor.domain.clock import MINUTE
+from advisor.domain.clock import DAY, HOUR, MINUTE
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Role
 from advisor.domain.platform import BrokerSettings, Health
@@ -15,7 +15,7 @@ from advisor.domain.proposal import State
 from advisor.domain.quota import NO_QUOTA, Quota, Resource
 from advisor.domain.tenant import DEFAULT_CLIENT, DEFAULT_PAIR, DEFAULT_TENANT
 from advisor.planning.standing import InForce
-from tests.support.bench import SILVER, Bench, cap, megabytes
+from tests.support.bench import GOLD, SILVER, Bench, cap, megabytes
 from tests.support.mutes import binding_entry, levels
 
 OVERRIDING = ["user=etl,client-id=app", "user=etl,client-id=<default>"]
@@ -39,7 +39,7 @@ def test_a_users_quota_is_allowed_exactly_where_it_would_bind(entries):
 
 @pytest.mark.parametrize("entry", OVERRIDING)
 def test_a_cap_that_a_client_ids_entry_would_override_is_refused_by_name(tmp_path, entry):
-    bench = Bench(tmp_path, existing={entry: megabytes(500), "etl": megabytes(1)})
+    bench = Bench(tmp_path, existing={entry: megabytes(500), "etl": megabytes(90)})
     with pytest.raises(Refused, match=f"the producer_byte_rate of {entry} overrides"):
         bench.override("etl", "silver")
     bench.wish("etl", cap("etl", 5))
@@ -50,7 +50,8 @@ def test_a_cap_that_a_client_ids_entry_would_override_is_refused_by_name(tmp_pat
         f"etl cannot be capped, because the producer_byte_rate of {entry}" in bench.journal(Happening.EPISODE)[0].text
     )
     first, second, _ = described(bench, "etl")
-    assert first == "In force: no quota for the user as a whole."
+    holds = "90 MB/s in for its other clients" if entry == OVERRIDING[0] else "no quota for the user as a whole"
+    assert first == f"In force: {holds}."
     assert second.endswith(f"is held to 500 MB/s in per broker, by the entry {entry}.")
 
 
@@ -118,3 +119,48 @@ def test_under_a_quota_plugin_no_protection_is_claimed(tmp_path):
     bench.policy = bench.policy.model_copy(update={"cluster": cluster})
     bench.run(MINUTE)
     assert bench.state(number) is State.APPLIED
+
+
+def test_a_quota_that_one_client_escapes_is_still_raised_for_the_others(tmp_path):
+    bench = Bench(tmp_path)
+    bench.grant("search", "bronze")
+    bench.settle()
+    bench.simulated.write({"user=search,client-id=debug": megabytes(50)})
+    bench.send("search", 12)
+    since = bench.now
+    bench.run(HOUR)
+    assert bench.simulated.throttled_minutes(since, bench.now)["search"] <= 3
+    bench.override("search", "gold")
+    bench.run()
+    assert bench.raw("search") == GOLD
+
+
+def test_what_was_sent_under_an_earlier_quota_is_not_held_against_the_present_one(tmp_path):
+    bench = Bench(tmp_path, "approve")
+    bench.grant("etl", "gold")
+    bench.run(HOUR)
+    bench.simulated.write({OVERRIDING[0]: megabytes(500)})
+    bench.send("etl", 80)
+    bench.run(10 * MINUTE)
+    bench.simulated.write({OVERRIDING[0]: NO_QUOTA})
+    bench.run(MINUTE)
+    bench.wish("etl", cap("etl", 12), role=Role.JOB)
+    bench.run(2 * MINUTE)
+    bench.approve("etl")
+    bench.run(HOUR)
+    bench.skip(DAY)
+    assert bench.journal(Happening.EXCEEDED) == []
+    assert described(bench, "etl") == ["In force: 12 MB/s in, 192 MB/s out."]
+
+
+def test_a_default_that_nobody_enforces_is_noticed_and_can_still_be_raised(tmp_path):
+    bench = Bench(tmp_path, "approve")
+    number = bench.grant(DEFAULT_TENANT, "bronze")
+    bench.settle()
+    bench.simulated._limits[:] = np.inf
+    bench.run(10 * MINUTE)
+    assert bench.state(number) is State.NOT_BINDING
+    assert "a tenant that inherits <default> ran well above" in described(bench, "etl")[-1]
+    bench.override("etl", "gold")
+    bench.run()
+    assert bench.raw("etl") == GOLD

@@ -14,7 +14,7 @@ from advisor.domain.journal import Happening
 from advisor.domain.platform import Health
 from advisor.domain.proposal import State
 from advisor.domain.quota import NO_QUOTA
-from tests.support.bench import GOLD, SILVER, Bench, cap
+from tests.support.bench import BRONZE, GOLD, SILVER, Bench, cap
 from tests.support.commands import cli
 from tests.support.rig import POLICY
 
@@ -128,6 +128,24 @@ def test_a_cut_that_may_lose_messages_says_so_and_asks_first(bench, answer):
     assert "checkout: Messages may be lost: 4 MB/s in is under the 12 MB/s that is safe for it." in result.err
     answer("y")
     assert "is applied" in cli(*override).out
+
+
+def test_a_rollback_to_a_quota_that_may_lose_messages_asks_first(bench, answer):
+    bench.simulated.write({"emails": BRONZE})
+    cli("apply")
+    cli("override", "emails", "--tier", "gold", "--for", "1h")
+    answer("n")
+    result = cli("rollback", bench.last("emails").id)
+    assert (result.status, "emails: Messages may be lost" in result.err, bench.raw("emails")) == (1, True, GOLD)
+
+
+def test_apply_tells_of_an_expiry_that_has_to_wait(bench):
+    bench.simulated.write({"emails": BRONZE})
+    cli("apply")
+    cli("override", "emails", "--tier", "gold", "--for", "1h")
+    bench.clock.sleep(HOUR)
+    bench.simulated.condition = Health(1, "3 partitions are catching up")
+    assert "is being undone" in cli("apply").out
 
 
 def test_a_script_is_warned_and_not_asked(bench):

@@ -10,11 +10,13 @@ from advisor.domain.journal import Happening
 from advisor.domain.plan import Role
 from advisor.domain.platform import Health
 from advisor.domain.proposal import State
-from advisor.domain.quota import NO_QUOTA, Quota
-from advisor.domain.tenant import DEFAULT_TENANT
+from advisor.domain.quota import NO_QUOTA, Quota, Resource
+from advisor.domain.tenant import DEFAULT_PAIR, DEFAULT_TENANT
 from advisor.domain.units import MB
+from advisor.reports.status import read_troubles
 from advisor.store.facts import STUCK
 from tests.support.bench import BRONZE, GOLD, SILVER, Bench, cap, megabytes
+from tests.support.rig import START
 
 ONE_PARTITION = Health(1, "1 partition is under-replicated")
 
@@ -129,3 +131,60 @@ def test_a_missing_broker_counts_as_a_recovery_for_a_day(tmp_path):
         bench.skip(DAY / 48)
     bench.skip(HOUR / 2)
     assert len(bench.journal(Happening.STUCK)) == 1
+
+
+def test_a_count_of_lagging_partitions_that_keeps_changing_holds_an_expiry_for_a_day(tmp_path):
+    bench = Bench(tmp_path, existing={"search": BRONZE})
+    bench.override("search", "gold", 10 * MINUTE)
+    bench.run()
+    for half_hours in range(2 * 27):
+        bench.simulated.condition = Health(1, f"{5 + half_hours // 2} partitions are catching up")
+        bench.skip(HOUR / 2)
+        if half_hours == 10:
+            assert "is past its end, and is not undone yet" in read_troubles(bench.store, False, bench.now)[-1]
+    assert bench.raw("search") == BRONZE
+
+
+def test_a_cap_rises_while_only_another_resource_is_full(tmp_path):
+    rules = "tenants: [{match: reader, priority: critical}]"
+    bench = Bench(tmp_path, more=rules, rates={"grown": 20, "other": 30, "reader": 1})
+    bench.send("grown", 75)
+    bench.run(8 * MINUTE)
+    assert bench.raw("grown").limit(Resource.INGRESS) < 70 * MB
+    bench.simulated.demand[(bench.now - START) // MINUTE :, 1, bench.simulated.tenants.index("reader")] = 260 * MB
+    bench.send("other", 0)
+    bench.run(HOUR)
+    assert bench.simulated.throttled_minutes(bench.now - HOUR / 2, bench.now)["grown"] == 0
+
+
+def test_a_temporary_cut_ends_for_a_tenant_that_is_no_longer_managed(tmp_path):
+    bench = Bench(tmp_path, "approve")
+    for tenant in ("etl", DEFAULT_TENANT):
+        bench.override(tenant, "silver")
+        bench.settle()
+    bench.edit_policy("approve", "tenants: [{match: etl, managed: false}]")
+    bench.run(HOUR + 5 * MINUTE)
+    assert bench.simulated.quotas() == {}
+
+
+def test_release_never_lowers_a_quota(tmp_path):
+    bench = Bench(tmp_path, "approve", existing={DEFAULT_PAIR: megabytes(2, 2)})
+    bench.override("etl", "gold")
+    bench.settle()
+    assert bench.decide(decisions.release, None) == []
+
+
+def test_a_quota_that_was_just_removed_still_sets_the_first_step(tmp_path):
+    bench = Bench(tmp_path, "approve", existing={DEFAULT_PAIR: megabytes(2, 2)})
+    number = bench.override("etl", "gold")
+    bench.run(5 * MINUTE)
+    bench.decide(decisions.roll_back, number)
+    bench.run()
+    bench.override("etl", "bronze")
+    bench.settle()
+    assert bench.ingress_writes("etl") == [64, None, 27.1, 11.5, 4.87, 4]
+
+
+def test_an_override_that_would_end_before_it_binds_is_refused(tmp_path):
+    with pytest.raises(decisions.Refused, match="Its steps take 78 seconds"):
+        Bench(tmp_path, "approve").override("etl", "silver", MINUTE)

@@ -3,6 +3,7 @@
 import pytest
 
 from advisor.advice.floors import least_ingress
+from advisor.changes import drafting
 from advisor.domain.clock import MINUTE
 from advisor.domain.platform import BrokerSettings, Health
 from advisor.domain.proposal import State
@@ -59,3 +60,13 @@ def test_the_largest_message_passes_within_the_brokers_own_window(tmp_path):
     bench.run(MINUTE)
     assert bench.raw("emails").ingress * settings.shortest_window > 10 * MB
     assert bench.state(number) is State.APPLIED
+
+
+def test_a_waiting_cut_is_void_once_its_floor_has_risen(tmp_path):
+    bench = Bench(tmp_path, "approve", more="tenants: [{match: etl, producer_buffer: 256 MiB}]")
+    request = drafting.request(bench.store, bench.policy, bench.tier("etl", "bronze"), "ann", bench.now)
+    assert request.loss_warning is None
+    bench.edit_policy("approve")
+    bench.approve("etl")
+    bench.settle()
+    assert (bench.state(request.id), bench.cluster.landed) == (State.VOIDED, [])

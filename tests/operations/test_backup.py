@@ -13,6 +13,7 @@ from advisor.domain.journal import Entry, Happening
 from advisor.domain.quota import NO_QUOTA
 from advisor.store.database import Store
 from advisor.store.facts import PAUSE, Fact
+from tests.support.bench import Bench, megabytes
 from tests.support.commands import cli
 from tests.support.programs import wait_until
 from tests.support.rig import START, Rig, policy, services
@@ -141,7 +142,7 @@ def test_what_a_killed_daemon_left_in_the_log_stays_with_the_replaced_database(l
     assert kept.name in result.out
     assert run_sql(DATABASE, "SELECT * FROM pragma_journal_mode, pragma_integrity_check") == [("wal", "ok")]
     assert "After the backup." in cli("audit", "--database", kept).out
-    assert "After the backup." not in cli("audit").out
+    assert "After the backup." in cli("audit").out
 
 
 def test_a_ruined_database_can_be_replaced(saved):
@@ -202,3 +203,18 @@ def test_with_the_database_lost_what_was_set_since_the_backup_can_still_be_rolle
         decisions.roll_back(rig.store, found.id, "tester", rig.now)
     rig.settle()
     assert rig.simulated.quotas() == {}
+
+
+def test_a_restore_remembers_whose_quota_someone_else_has_set(folder):
+    bench = Bench(folder)
+    bench.grant("emails", "gold")
+    assert cli("backup", "copy.db").status == 0
+    bench.simulated.write({"search": megabytes(77, 77)})
+    bench.run(2 * MINUTE)
+    bench.store.close()
+    assert cli("restore", "copy.db").status == 0
+    bench.restart()
+    bench.decide(decisions.resume)
+    bench.wish("search", "silver")
+    bench.run(5 * MINUTE)
+    assert "Someone else set this quota" in bench.pending("search").note
