@@ -15,6 +15,7 @@ from advisor.domain.journal import Write
 from advisor.domain.platform import VERY_LARGE_RATE
 from advisor.domain.proposal import ADVISOR, IN_FORCE, Origin, Proposal, State, layered, original_of
 from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, inherited, precedence
+from advisor.domain.tenant import DEFAULT_TENANT
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import Mode
 
@@ -85,7 +86,8 @@ class Intents:
             return Wait("The policy no longer lets the advisor write this tenant's quota.")
         if policy.cluster.writer == "git":
             return Wait("Waiting for the patch to land; `export --approved` prints it.")
-        live, under = self.live.get(tenant, NO_QUOTA), inherited(self.live, tenant)
+        live = self.live.get(tenant, NO_QUOTA)
+        under = inherited(self.live, tenant).over(self._in_passing(tenant, live, wanted))
         lowest, wait = self._lowest(stack, wanted, live)
         # A user's first quota starts a new count on the broker, so what its client ids sent before does not matter.
         unlimited = self.cuts.just_removed(tenant).over(Binding(self.live).of_each_client(tenant)).over(UNLIMITED)
@@ -105,6 +107,17 @@ class Intents:
         why = why if after == wanted else f"One step: {why}"
         is_cut = after.over(under).is_below(live.over(under))
         return Write(tenant, live, after, now, cause.id, actor, why, last_cut=self.cuts.own(tenant), is_cut=is_cut)
+
+    def _in_passing(self, tenant: str, live: Quota, wanted: Quota) -> Quota:
+        """What a user's clients can meet at the instant that its quota is removed, so the steps must lead there.
+
+        A broker may still count a request against the user, and then holds it to the default user's quota even where
+        the default pair hides that. A recovery allows no steps down, and must not keep a cap in place.
+        """
+        if self.conditions.recovering or DEFAULT_TENANT not in precedence(tenant)[1:]:
+            return NO_QUOTA
+        removed = [key for key in live.differing(wanted) if wanted[key] is None]
+        return NO_QUOTA.keeping(removed, self.live.get(DEFAULT_TENANT, NO_QUOTA))
 
     def _lowest(self, stack: Sequence[Proposal], wanted: Quota, live: Quota) -> tuple[Quota, Wait]:
         """How far down a cut may go at this moment, and why no further."""

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from advisor.changes.decisions import Refused
+from advisor.changes.decisions import Refused, roll_back
 from advisor.domain.binding import Binding
 from advisor.domain.clock import DAY, HOUR, MINUTE
 from advisor.domain.journal import Happening
@@ -164,3 +164,15 @@ def test_a_default_that_nobody_enforces_is_noticed_and_can_still_be_raised(tmp_p
     bench.override("etl", "gold")
     bench.run()
     assert bench.raw("etl") == GOLD
+
+
+def test_a_users_quota_steps_down_to_a_hidden_default_before_it_is_removed(tmp_path):
+    """Kafka can hold one last request to that default, and would mute its client for (16 / 2 - 1) windows."""
+    existing = {DEFAULT_PAIR: megabytes(20), DEFAULT_TENANT: megabytes(2)}
+    bench = Bench(tmp_path, "approve", existing=existing)
+    number = bench.grant("search", "silver")
+    bench.settle()
+    bench.decide(roll_back, number)
+    bench.settle()
+    assert bench.ingress_writes("search")[-4:] == [16, 6.77, 2.87, None]
+    assert bench.simulated.quotas() == existing
