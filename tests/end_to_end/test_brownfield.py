@@ -28,7 +28,7 @@ def test_every_quota_that_is_said_to_be_in_force_binds(outcome):
     assert [str(measurement) for measurement in outcome.measurements if measurement.exceeds] == []
     assert any(measurement.binds for measurement in outcome.measurements)
     assert {claim.entry for claim in outcome.claims} == {
-        *("checkout", "search", "apps", "etl"),
+        *("checkout", "search", "apps", "billing", "etl"),
         "user=billing,client-id=invoices",
         "user=mobile,client-id=<default>",
         "user=<default>,client-id=backup",

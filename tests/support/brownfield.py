@@ -30,7 +30,7 @@ PRODUCE, FETCH = "producer_byte_rate", "consumer_byte_rate"
 SET_BY_HAND = {
     ("billing", "invoices"): {PRODUCE: 1.1 * MB},
     ("mobile", DEFAULT): {PRODUCE: 1.3 * MB},
-    ("billing", None): {PRODUCE: 4 * MB},
+    ("billing", None): {PRODUCE: 2.8 * MB},
     ("checkout", None): {PRODUCE: 0.7 * MB, FETCH: 0.9 * MB},
     ("etl", None): {PRODUCE: 1e12},  # an exemption, so its cut has the longest way to go
     (DEFAULT, "backup"): {PRODUCE: 0.9 * MB},
@@ -48,6 +48,7 @@ PRODUCERS = (  # user, client id, library, and the brokers that lead its topic
     ("apps", "web", "Java", EVERY_BROKER),
     ("apps", "cron", "librdkafka", EVERY_BROKER),
     ("billing", "invoices", "librdkafka", (1,)),
+    ("billing", "statements", "librdkafka", (1,)),
     ("mobile", "ios", "librdkafka", (2,)),
     ("mobile", "android", "librdkafka", (2,)),
     ("reports", "backup", "librdkafka", (3,)),
@@ -76,7 +77,7 @@ TOLERANCE = 0.3  # a broker lets a request through before it counts it, and one 
 LONGEST_MUTE = 30  # seconds, after which a Java client gives a request up
 
 _BINDING = ("applied", "verified", "unverified")
-_WHOLE = re.compile(r"In force: (?P<quota>.+?)(?: for the user as a whole)?\.")
+_WHOLE = re.compile(r"In force: (?P<quota>.+?)(?: for .+)?\.")
 _BY_CLIENT = re.compile(
     r"(?:Its client id (?P<client>\S+)|Each client id .+) "
     r"is held to (?P<quota>.+) per broker, by the entry (?P<entry>.+)\."
