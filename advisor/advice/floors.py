@@ -2,7 +2,7 @@
 
 A throttled producer fills its buffer, and drops whatever has waited there for longer than its delivery timeout. So
 a quota must drain full buffers in time. No metric shows how many producers a tenant has, so its rule says what they
-can hold. The default, 1 GiB for two minutes, covers 32 Java producers or 3 of librdkafka's with default settings:
+can hold. The default, 1 GiB for two minutes, covers 32 Java producers or 3 of librdkafka's, but no mix of the two:
 
 | A run moves   | 90 MB  | 300 MB   | 450 MB | 1 GiB or more |
 |---------------|--------|----------|--------|---------------|
