@@ -78,7 +78,9 @@ def test_a_click_ends_as_a_quota_on_a_real_broker(folder, slack, kafka):
         assert rates() == {"producer_byte_rate": 10e6, "consumer_byte_rate": 30e6}
         with closing(Store.open(folder / "quota-advisor.db")) as store:
             assert len(store.journal.find(kinds=[Happening.WRITTEN])) == 1
-        slack.click(BOB, card.button("Undo"))
+        question = slack.click(BOB, card.button("Undo")).reply()
+        assert "Messages may be lost" in question.text
+        slack.click(BOB, question.button("Undo"))
         eventually(lambda: "*Rolled back* by <@U0BOB>" in card.text, 90)
         assert rates() == before
     finally:
