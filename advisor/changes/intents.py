@@ -90,7 +90,8 @@ class Intents:
         under = inherited(self.live, tenant).over(self._in_passing(tenant, live, wanted))
         lowest, wait = self._lowest(stack, wanted, live)
         # A user's first quota starts a new count on the broker, so what its client ids sent before does not matter.
-        unlimited = self.cuts.just_removed(tenant).over(Binding(self.live).of_each_client(tenant)).over(UNLIMITED)
+        each_client, removed = Binding(self.live).of_each_client(tenant).over(UNLIMITED), self.cuts.just_removed(tenant)
+        unlimited = Quota.build(lambda key: max(each_client.limit(key), removed[key] or 0))
         depth = self.pace.depth if self.pace else None
         after = self._whole(tenant, next_step(live, wanted, lowest, under, depth, unlimited))
         if after == live:

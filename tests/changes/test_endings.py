@@ -188,3 +188,14 @@ def test_a_quota_that_was_just_removed_still_sets_the_first_step(tmp_path):
 def test_an_override_that_would_end_before_it_binds_is_refused(tmp_path):
     with pytest.raises(decisions.Refused, match="Its steps take 78 seconds"):
         Bench(tmp_path, "approve").override("etl", "silver", MINUTE)
+
+
+def test_a_tenant_that_had_no_quota_for_a_moment_is_cut_from_the_top(tmp_path):
+    bench = Bench(tmp_path, "approve")
+    number = bench.override("etl", "gold")
+    bench.settle()
+    bench.decide(decisions.roll_back, number)
+    bench.run()
+    bench.override("etl", "gold")
+    bench.settle()
+    assert bench.ingress_writes("etl")[4:7] == [64, None, 1330]
