@@ -20,6 +20,13 @@ for name in list(os.environ):
 os.environ["QUOTA_ADVISOR_LISTEN"] = "off"  # several daemons run at once
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests on real brokers mostly wait, so `make test` runs them in one process beside all the others."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("brokers" if item.get_closest_marker("kafka") else "others"))
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """An empty working directory, where commands find policy.yaml and keep their database."""

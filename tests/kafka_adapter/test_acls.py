@@ -31,6 +31,8 @@ def authorizer(allows_everyone):
     with Kafka(settings=settings, rules=None) as kafka:
         for topic in TOPICS:
             kafka.create_topic(topic)
+        # The first question about a group starts its coordinator, which refuses until it has loaded.
+        wait_until(lambda: set(GROUPS) <= {name for name, _ in abilities(kafka, "advisor")}, "the coordinator")
         yield kafka
 
 
