@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from models.series import Flags, Numbers, stretches, zeroed
+from models.thresholds import FULL, HIGH_LOAD
 
-HIGH_LOAD = 0.8
+_LEAST_SPREAD = 0.2  # of the mean total
 
 
 class Estimate(NamedTuple):
@@ -24,15 +25,27 @@ class Onset(NamedTuple):
 
 
 def from_load(total: Numbers, load: Numbers) -> Estimate | None:
-    """The total at which load reaches 80%, in proportion to the busiest steps in which the gauge was not at its end."""
+    """The total at which load reaches 80%, by a robust line through the busier steps.
+
+    Steps with the gauge at its end are left out. The line need not start at zero, since brokers have other work too.
+    """
     usable = (total > 0) & (load > 0.1) & (load < 0.98)
     if usable.sum() < 12:
         return None
-    busiest = usable & (total >= np.quantile(total[usable], 0.9))
-    low, rate, high = np.quantile(HIGH_LOAD * total[busiest] / load[busiest], (0.05, 0.5, 0.95))
+    from sklearn.linear_model import HuberRegressor  # slow to import, and most files have no load
+
+    busier = usable & (total >= np.median(total[usable]))
+    scale = float(total[busier].mean())
+    totals, loads = total[busier] / scale, load[busier]
+    # Totals that hardly vary show no slope, so the line is then taken to start at zero.
+    has_spread = np.ptp(np.quantile(totals, (0.05, 0.95))) > _LEAST_SPREAD
+    line = HuberRegressor(fit_intercept=bool(has_spread), alpha=0).fit(totals[:, None], loads)
+    if (slope := float(line.coef_[0])) <= 0:
+        return None
+    low, rate, high = scale * np.quantile(totals + (HIGH_LOAD - loads) / slope, (0.05, 0.5, 0.95))
     carried = total[usable & (load < HIGH_LOAD)]
     proven = float(np.quantile(carried, 0.995)) if len(carried) else 0.0
-    return Estimate(max(float(rate), proven), float(low), max(float(high), proven))
+    return Estimate(max(float(rate), proven), max(float(low), 0), max(float(high), proven)) if rate > 0 else None
 
 
 def onset(total: Numbers, strained: Flags) -> Onset:
@@ -48,12 +61,13 @@ def onset(total: Numbers, strained: Flags) -> Onset:
 
 
 def from_ceiling(
-    total: Numbers, served: Numbers, steps_per_hour: float, stated: float | None = None
+    total: Numbers, served: Numbers, steps_per_hour: float, set_by_caps: Flags, stated: float | None = None
 ) -> Estimate | None:
     """A level at which the total piles up while tenants give way to each other.
 
     A job that runs at its own top speed makes a plateau too, but takes nothing from anyone.
-    To overrule a `stated` capacity, the level must be well below it, and tenants must have dipped there repeatedly.
+    To overrule a `stated` capacity, the level must be too low to count as full, and tenants must have dipped there
+    repeatedly.
     """
     least = max(round(steps_per_hour), 4)
     known = np.sort(total[total > 0])
@@ -65,9 +79,11 @@ def from_ceiling(
     just_below = np.sum((total > 0.86 * top) & ~at_top)
     if at_top.sum() < least or at_top.mean() > 0.5 or known[-1] > 1.1 * level or just_below > at_top.sum():
         return None
-    if stated and (level > 0.85 * stated or len(stretches(at_top, gap=least)[0]) < 3):
+    if stated and (level >= FULL * stated or len(stretches(at_top, gap=least)[0]) < 3):
         return None
-    if not (_others_dip(served, at_top, steps_per_hour) or (not stated and _tenants_trade_places(served, at_top))):
+    # Loans hold the total still on purpose, which says nothing of the cluster.
+    is_held_still = not stated and _tenants_trade_places(served, at_top & ~set_by_caps)
+    if not (is_held_still or _others_dip(served, at_top, steps_per_hour)):
         return None
     low, high = np.quantile(total[at_top], (0.05, 0.95))
     return Estimate(level, float(low), float(high))

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from models.series import Flags, Indices, Numbers, Ranked, blocks, stretches, zeroed
+from models.thresholds import ALONGSIDE, BASELINE_MARGIN, LEAST_EXCESS
 
-USUAL_ROOM = 1.25  # over the level that a tenant passes a tenth of the time
-MATERIAL = 0.15  # of the total: a smaller surge only tips over a cluster that was already too small
 HABIT = 3  # episodes
 _GLARING = 0.3  # of the total: needed where there is another explanation
-_ALONGSIDE = 1 / 3  # of the largest surge: a smaller one would have fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +43,24 @@ def usual_levels(served: Numbers, throttled: Flags | None, full: Flags, counted:
         duty, free_duty = (flags.sum(axis=1) / np.maximum(ranked.known, 1) for flags in (on, on & free))
         resting, running = ranked.quantile(0.9 * (1 - duty)), ranked.quantile(1 - duty / 2)
         switches = batch[rows] | ((free_duty <= 0.25) & (running >= 8 * resting))
-        usual[rows] = USUAL_ROOM * np.where(switches, np.minimum(resting, steady), steady)
+        usual[rows] = BASELINE_MARGIN * np.where(switches, np.minimum(resting, steady), steady)
     return usual
 
 
 def find_crowds(
-    served: Numbers, total: Numbers, full: Flags, usual: Numbers, hot: Flags, skew: Numbers, steps_per_hour: float
+    served: Numbers,
+    total: Numbers,
+    full: Flags,
+    usual: Numbers,
+    scales: Numbers,
+    hot: Flags,
+    skew: Numbers,
+    steps_per_hour: float,
 ) -> list[Crowd]:
-    """In the steps that are `hot`, one broker is full, and a tenant's bytes count `skew` times."""
+    """In the steps that are `hot`, one broker is full, and a tenant's bytes count `skew` times.
+
+    `scales` is how many times its usual level each tenant was expected to send in each step.
+    """
 
     def scan(least: Numbers) -> list[Crowd]:
         crowds: list[Crowd] = []
@@ -65,9 +73,9 @@ def find_crowds(
             before = np.minimum(Ranked(served[:, max(start - reach, 0) : start]).quantile(0.5), usual)
             # A victim's burst only repays what it is owed, however large it is.
             ahead = np.cumsum(sent - before[:, None], axis=1) - (debt * is_aftermath)[:, None]
-            excess = np.clip(np.minimum(sent - usual[:, None] * _common_rise(sent, usual), ahead), 0, None)
+            excess = np.clip(np.minimum(excess_over(sent, usual[:, None] * scales[:, start:end]), ahead), 0, None)
             excess *= skew[:, None] if hot[start:end].any() else 1
-            offenders, volumes = _blame(excess, total[start:end], np.maximum(least, _GLARING * is_aftermath))
+            offenders, volumes = blame(excess, total[start:end], np.maximum(least, _GLARING * is_aftermath))
 
             debt = zeroed(-ahead[:, -1])
             if len(offenders):
@@ -78,29 +86,27 @@ def find_crowds(
             crowds.append(Crowd(int(start), int(end), until, offenders, volumes, is_aftermath))
         return crowds
 
-    crowds = scan(np.full(len(served), MATERIAL))
+    crowds = scan(np.full(len(served), LEAST_EXCESS))
     ordinary = sum(crowd.end - crowd.start for crowd in crowds if crowd.is_shortage)
     if ordinary < full.sum() / 2 or ordinary < 3 * steps_per_hour:
         return crowds
     # In a cluster that is mostly full with nobody to blame, someone is bound to be having a busy day.
     times = np.bincount(np.concatenate([crowd.offenders for crowd in crowds]), minlength=len(served))
     keeps_running = (times >= HABIT) & (np.fmax.reduce(served[:, full], axis=1, initial=0) > 4 * usual)
-    return scan(np.where(keeps_running, MATERIAL, _GLARING))
+    return scan(np.where(keeps_running, LEAST_EXCESS, _GLARING))
 
 
-def _common_rise(sent: Numbers, usual: Numbers) -> Numbers:
-    """How far above its usual level the typical tenant is in each step. When all rise together, none stands out."""
-    steady = np.flatnonzero(usual > 0)[:500]
-    if len(steady) < 4:
-        return np.ones(sent.shape[1])
-    rise: Numbers = np.maximum(USUAL_ROOM * np.quantile(sent[steady] / usual[steady, None], 0.4, axis=0), 1)
-    return rise
+def excess_over(sent: Numbers, baseline: Numbers) -> Numbers:
+    """What each tenant sends beyond its baseline in each step. When all rise together, none stands out."""
+    steady = np.flatnonzero(baseline[:, 0] > 0)[:500]
+    rise = BASELINE_MARGIN * np.quantile(sent[steady] / baseline[steady], 0.4, axis=0) if len(steady) >= 4 else 1
+    return zeroed(sent - baseline * np.maximum(rise, 1))
 
 
-def _blame(excess: Numbers, total: Numbers, least: Numbers) -> tuple[Indices, Numbers]:
-    """Offenders and their excess. A tenant is blamed where surges together make up its `least` part of the total."""
-    excess = np.where(excess >= np.maximum(_ALONGSIDE * excess.max(axis=0, initial=0), 0.005 * total), excess, 0)
-    excess = np.where(excess.sum(axis=0) >= least[:, None] * total, excess, 0)
+def blame(excess: Numbers, total: Numbers, least: Numbers | float = 0) -> tuple[Indices, Numbers]:
+    """Offenders and their excess. A tenant is blamed where surges together make up enough of the total, and `least`."""
+    excess = np.where(excess >= np.maximum(ALONGSIDE * excess.max(axis=0, initial=0), 0.005 * total), excess, 0)
+    excess = np.where(excess.sum(axis=0) >= np.maximum(least, LEAST_EXCESS).reshape(-1, 1) * total, excess, 0)
     volumes = excess.sum(axis=1)
     if excess.any(axis=0).mean() < 0.25:
         return np.zeros(0, np.intp), np.zeros(0)

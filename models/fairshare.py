@@ -103,12 +103,24 @@ def fair_share(free: Numbers, wanted: Numbers, weight: Numbers) -> Numbers:
     return share
 
 
+def level_up(have: Numbers, wanted: Numbers, weight: Numbers, free: float) -> Numbers:
+    """Weighted max-min fairness from what each has already: `free` raises the lowest first, none past what it wants."""
+    if (wanted - have).sum() <= free:
+        return wanted
+    edges = np.append(have, wanted) / np.append(weight, weight)
+    order = np.argsort(edges, kind="stable")
+    rising = np.cumsum(np.append(weight, -weight)[order])[:-1]
+    level = np.interp(free, np.append(0, np.cumsum(rising * np.diff(edges[order]))), edges[order])
+    raised: Numbers = np.clip(level * weight, have, wanted)
+    return raised
+
+
 def share_out(free: Numbers, claims: list[Claim]) -> list[Share]:
     """A cap stretches a run, which may then meet other runs, so shares and lengths are found in turns."""
     skew = np.array([claim.skew for claim in claims])
     wanted = np.minimum(skew * [claim.wanted for claim in claims], free.max())[:, None]
     volume = skew * [claim.job.volume for claim in claims]
-    largest = skew * [1.1 * np.quantile(claim.job.volumes, 0.95) for claim in claims]
+    largest = skew * [claim.job.large_volume for claim in claims]
     in_time = {row: claim.in_time() for row, claim in enumerate(claims) if claim.due}
     has_windows = np.array([claim.has_windows for claim in claims])[:, None]
     # Rates in proportion to the root of volume give the least total running time.
@@ -150,6 +162,13 @@ def latest_start(room: Numbers, volume: float, due: int) -> int | None:
     backwards = (due // SLOT_MINUTES - 2 - np.arange(DAY_SLOTS - 2)) % DAY_SLOTS
     enough = np.cumsum(room.reshape(7, DAY_SLOTS).min(axis=0)[backwards]) * _SLOT_SECONDS >= volume
     return int(backwards[enough.argmax()]) * SLOT_MINUTES if enough.any() else None
+
+
+def minutes_to_send(rates: Numbers, job: Job, volume: float) -> float:
+    """From a scheduled job's usual start, on the slowest of its days. `rates` has one for each slot of the week."""
+    minutes = DAY_MINUTES * np.array(job.days)[:, None] + job.start + np.arange(DAY_MINUTES)
+    sent = np.cumsum(rates[minutes // SLOT_MINUTES % WEEK_SLOTS] * 60, axis=1)
+    return float((sent < volume).sum(axis=1).max() + 1)
 
 
 def _activity(claims: list[Claim], lengths: Indices) -> Flags:

@@ -35,14 +35,25 @@ class Job:
     drifts: Indices  # minutes from `start`, for the runs that kept to the schedule
     days: tuple[int, ...]  # on which it starts
     every: float | None  # minutes between runs, if they come like clockwork several times a day
+    repeats_daily: bool  # nearly every run starts when one did the day before
 
     @property
     def is_scheduled(self) -> bool:
         return self.rhythm in (Rhythm.DAILY, Rhythm.WEEKLY, Rhythm.FORTNIGHTLY)
 
     @property
+    def has_clear_schedule(self) -> bool:
+        """Daily or weekly, like clockwork, or at a few fixed times of day."""
+        return self.is_scheduled or self.every is not None or self.repeats_daily
+
+    @property
     def volume(self) -> float:
         return float(np.median(self.volumes))
+
+    @property
+    def large_volume(self) -> float:
+        """What windows and deadlines are planned for."""
+        return 1.1 * float(np.quantile(self.volumes, 0.95))
 
 
 def recognise(
@@ -74,7 +85,20 @@ def recognise(
     rests = np.append(np.flatnonzero(~(served - usual > least / 5)), len(served))
     lasted = np.minimum(rests[np.searchsorted(rests, ends)], np.append(starts[1:], len(served))) - starts
     clock = minutes % (7 * DAY_MINUTES)
-    return Job(rhythm, starts, ends, lasted, volumes, speed, clock, start, drifts[punctual], days, every)
+    return Job(
+        rhythm,
+        starts,
+        ends,
+        lasted,
+        volumes,
+        speed,
+        clock,
+        start,
+        drifts[punctual],
+        days,
+        every,
+        _repeats_daily(minutes),
+    )
 
 
 def period(minutes: Indices) -> float | None:
@@ -100,6 +124,12 @@ def usual_time(minutes: Indices) -> int:
 
 def is_punctual(minutes: Indices) -> Flags:
     return np.abs(around(minutes - usual_time(minutes))) <= _FURTHEST_DRIFT
+
+
+def _repeats_daily(minutes: Indices) -> bool:
+    later = minutes[minutes > minutes[0] + DAY_MINUTES - _PAUSE] - DAY_MINUTES
+    nearest = minutes[np.minimum(np.searchsorted(minutes, later - _PAUSE), len(minutes) - 1)]
+    return len(later) > 2 and bool(np.mean(np.abs(nearest - later) <= _PAUSE) >= 0.9)
 
 
 def _first_on_schedule(minutes: Indices) -> int:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from models.fairshare import level_up
 from models.series import Flags, Numbers, row_means, zeroed
 
 CATCH_UP = 2.0  # a service with a backlog offers this many times its demand
@@ -21,6 +22,12 @@ class Workload:
     job_speeds: Mapping[int, float] = field(default_factory=dict)  # by row; the rest are services
     skews: Mapping[int, float] = field(default_factory=dict)  # by row: how much capacity each byte takes, if not 1
     background: Numbers | None = None  # (steps,): traffic that no quota binds
+
+
+@dataclass(frozen=True, eq=False)
+class Lending:
+    ceilings: Numbers  # (tenants,): the most that a loan may give each; zero for those that cannot borrow
+    fill: float  # the total up to which there is room to lend
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +45,7 @@ def replay(
     schedules: Mapping[int, Numbers],
     capacity: float = np.inf,
     strain: float = np.inf,
+    lending: Lending | None = None,
 ) -> Outcome:
     """`schedules` gives a quota for each step to the rows that have windows. Above `strain`, latency hurts everyone."""
     tenants, steps = workload.demand.shape
@@ -60,10 +68,13 @@ def replay(
         for row, schedule in schedules.items():
             limits[:, row] = schedule[day]
         speeds = np.maximum(gain * demand, least_speed)
-        served, backlogs = _serve(demand, np.minimum(speeds, limits), skew, room[day], backlog)
+        loans = None
+        if lending:
+            loans = np.minimum(speeds, np.maximum(limits, lending.ceilings)), lending.fill - background[day]
+        served, backlogs = _serve(demand, np.minimum(speeds, limits), skew, room[day], backlog, loans)
         backlog = backlogs[-1]
 
-        at_quota = np.minimum(backlogs + served, speeds) > 1.001 * limits
+        at_quota = np.minimum(backlogs + served, speeds) > 1.001 * (np.maximum(limits, served) if lending else limits)
         behind = backlogs > np.maximum(demand, means) * np.float32(_BEHIND_SECONDS / workload.step_seconds)
         strained = (served @ skew + background[day] > strain)[:, None] & (demand > 0)
         total[day], waiting[:, day] = served.sum(axis=1) + background[day], (backlogs[:, jobs] > 0).T
@@ -73,8 +84,18 @@ def replay(
     return Outcome(total, starved, held, worst_day, dict(zip(jobs, waiting, strict=True)))
 
 
-def _serve(demand: Numbers, most: Numbers, skew: Numbers, room: Numbers, backlog: Numbers) -> tuple[Numbers, Numbers]:
-    """What is served in each step and what then waits, as (steps, tenants). Steps in which nothing binds are free."""
+def _serve(
+    demand: Numbers,
+    most: Numbers,
+    skew: Numbers,
+    room: Numbers,
+    backlog: Numbers,
+    loans: tuple[Numbers, Numbers] | None,
+) -> tuple[Numbers, Numbers]:
+    """What is served in each step and what then waits, as (steps, tenants). Steps in which nothing binds are free.
+
+    `loans` has the most that each tenant would take with a loan, and the total up to which there is room for that.
+    """
     served, backlogs = demand.copy(), np.zeros_like(demand)
     binds = ((demand > most).any(axis=1) | (demand @ skew > room)).tolist()
     is_clear = not backlog.any()
@@ -85,6 +106,16 @@ def _serve(demand: Numbers, most: Numbers, skew: Numbers, room: Numbers, backlog
         offered = np.minimum(pending, most[step], out=served[step])
         if (load := float(offered @ skew)) > free:
             offered *= free / load
+        elif loans and (spare := min(float(loans[1][step]), free) - load) > 0:
+            offered += _lent(np.minimum(pending, loans[0][step]) - offered, offered, skew, spare)
         backlog = np.subtract(pending, offered, out=backlogs[step])
         is_clear = not np.count_nonzero(backlog)
     return served, backlogs
+
+
+def _lent(unmet: Numbers, served: Numbers, skew: Numbers, spare: float) -> Numbers:
+    if float(unmet @ skew) > spare:
+        rows = np.flatnonzero(unmet > 0)
+        have, more = (served * skew)[rows], (unmet * skew)[rows]
+        unmet[rows] = np.clip(level_up(have, have + more, np.ones(len(rows)), spare) - have, 0, more) / skew[rows]
+    return unmet

@@ -15,6 +15,7 @@ history:
 
 timezone: Europe/Berlin                  # for seasons, windows, deadlines and the digest
 mode: approve                            # start with advise, which never writes
+lending: true                            # lends free capacity above quotas, and takes it back first, with no approval
 
 tiers:                                   # cluster-wide rates; request_percentage is per broker, and 100 is one thread
   bronze: {ingress: 2 MB/s, egress: 6 MB/s}

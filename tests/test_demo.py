@@ -8,6 +8,7 @@ def test_the_demo_finds_the_job_and_ends_the_starving(folder):
 
     assert result.status == 0, result.err
     assert "etl-nightly fills ingress" in result.out
+    assert re.search(r"started hours late\.\s+From 09:\d\d\s+it\s+was\s+lent", result.out)
     before, after = re.search(r"^checkout +([\d,]+) +([\d,]+)$", result.out, re.M).groups()
     assert int(before.replace(",", "")) > 300
     assert after == "0"

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from advisor.advice.capacity import harmed
 from advisor.advice.profiles import Profile, Survey
+from advisor.advice.saturation import harmed
 from advisor.advice.wording import date, every, length, noun, some_of, times, total_length, weekdays
 from advisor.domain.history import broker_traffic
 from advisor.domain.plan import Episode, Finding, FindingKind
@@ -13,9 +13,10 @@ from advisor.domain.tenant import is_shared
 from advisor.domain.units import count
 from advisor.domain.window import format_time_of_day
 from advisor.policy.tenants import Priority
-from models.contention import MATERIAL, Crowd
+from models.contention import Crowd
 from models.jobs import DAY_MINUTES, around, is_punctual, period, usual_time
 from models.series import Flags, Indices, Numbers, steps_of, zeroed
+from models.thresholds import LEAST_EXCESS
 
 _LEAST_SHORTAGE_MINUTES = 60
 
@@ -147,7 +148,7 @@ def _undersized(found: Survey, profile: Profile, harms: dict[Crowd, Harm]) -> Fi
     victims, behind, harm = _victims(found, profile, [harms[crowd] for crowd in crowds])
     days = len(np.unique(found.minutes[steps] // DAY_MINUTES))
     unknown = zeroed(found.unattributed(resource)[steps]).sum() / zeroed(demand.pressure.total[steps]).sum()
-    if unknown > MATERIAL:
+    if unknown > LEAST_EXCESS:
         cure = f"{unknown:.0%} of that traffic belongs to no known tenant: find whose it is, or add capacity"
     elif demand.pressure.hot[steps].mean() > 0.5:
         cure = "Spread its partitions over the other brokers"

@@ -1,23 +1,21 @@
 """What the cluster can carry, and when it was full."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import numpy as np
 
+from advisor.advice.saturation import Strain, at_capacity, flagged, set_by_caps, signs_of_strain, traffic_of
 from advisor.domain.clock import HOUR
-from advisor.domain.history import Gauge, History, Signal, Usage, broker_traffic
+from advisor.domain.history import History, Signal
 from advisor.domain.plan import Capacity, Sighting, Standing
 from advisor.domain.quota import DIRECTIONS, RESOURCES, Resource
 from advisor.policy.schema import Policy
-from models.capacity import HIGH_LOAD, Onset, from_ceiling, from_load, onset
-from models.series import Flags, Numbers, blocks, row_means, zeroed
+from models.capacity import Onset, from_ceiling, from_load, onset
+from models.series import Flags, Numbers, row_means
+from models.thresholds import HIGH_LOAD
 
-FULL = 0.95  # of capacity; metrics are too rough to ask for more
-HOT = 1.25  # times a broker's even share
-
-_FULL_OF_CAPS = 0.99
 _DISPROVES = 1.05  # times the top of an estimate's range
 _LEAST_STRAIN = timedelta(minutes=15)
 
@@ -31,24 +29,11 @@ class Pressure:
     skew: Numbers  # for each tenant: its share on its busiest broker over an even share, if that matters
     capacity: Capacity | None
     full: Flags
-    signs: tuple[str, ...]  # of strain while it was full
+    signs: tuple[Strain, ...]  # of strain while it was full
 
     @property
     def hot(self) -> Flags:
         return self.level > self.total
-
-
-def flagged(history: History, signal: Signal) -> Flags:
-    return history.signals.get(signal, np.zeros(history.steps)) > 0
-
-
-def harmed(history: History, policy: Policy | None) -> dict[int, Flags]:
-    """By row: the steps in which a tenant's own `harm` query was over its threshold."""
-    if policy is None or Gauge.HARM not in history.usage:
-        return {}
-    rules = (policy.rule_for(tenant, history.names.get(tenant)) for tenant in history.tenants)
-    values = history.usage[Gauge.HARM].mean
-    return {row: values[row] > rule.harm.above for row, rule in enumerate(rules) if rule.harm}
 
 
 def justified_request_time(history: History) -> Numbers:
@@ -63,9 +48,9 @@ def justified_request_time(history: History) -> Numbers:
 def pressures(history: History, policy: Policy | None, standing: Standing) -> dict[Resource, Pressure]:
     resources = [resource for resource in RESOURCES if resource in history.usage]
     counted = ~flagged(history, Signal.RECOVERING)
-    totals = {resource: np.where(counted, history.total(resource), np.nan) for resource in resources}
-    brokers = {resource: _hot_broker(history, resource, totals[resource], standing) for resource in resources}
-    levels = {resource: level for resource, (level, _) in brokers.items()}
+    traffic = {resource: traffic_of(history, resource, standing.brokers) for resource in resources}
+    totals = {resource: np.where(counted, traffic[resource].total, np.nan) for resource in resources}
+    levels = {resource: np.where(counted, traffic[resource].level, np.nan) for resource in resources}
     stated = {resource: _stated(resource, policy, standing) for resource in resources}
     signs = signs_of_strain(history, policy)
     strained = np.any([np.zeros(history.steps, bool), *signs.values()], axis=0) & counted
@@ -74,32 +59,27 @@ def pressures(history: History, policy: Policy | None, standing: Standing) -> di
     by_load = _from_load(history, levels, limits, causes)
 
     found = {}
-    for resource, (level, skew) in brokers.items():
+    for resource, level in levels.items():
         limit = limits[resource]
         earlier = _still_true(history, totals[resource], strained, stated[resource], standing, resource)
         if earlier and earlier.sighting and earlier.sighting.is_ceiling and limit is stated[resource]:
             limit = earlier
-        full = at_limit(history.usage[resource], level, limit.rate) if limit else np.zeros(history.steps, bool)
+        full = at_capacity(history.usage[resource], level, limit.rate) if limit else np.zeros(history.steps, bool)
         if cause := causes.get(resource):
             full |= strained & (level >= cause.strained)
-        capacity = _capacity(limit, by_load.get(resource), cause)
+        # The fit tells better where load gets high than the few steps that were strained in part.
+        is_fitted = resource in by_load and not any(
+            steps.any() for s, steps in signs.items() if s.signal is not Signal.LOAD
+        )
+        capacity = _capacity(limit, by_load.get(resource), None if is_fitted else cause)
         if earlier and not cause and (capacity is None or capacity.rate > _DISPROVES * earlier.high):
             capacity = earlier
         if capacity and capacity is not earlier and capacity is not stated[resource]:
             size = given.rate if (given := stated[resource]) else None
             capacity = replace(capacity, sighting=Sighting(capacity is limit, history.end, size, standing.brokers))
         seen = tuple(sign for sign, steps in signs.items() if (steps & full).any())
-        found[resource] = Pressure(totals[resource], level, skew, capacity, full, seen)
+        found[resource] = Pressure(totals[resource], level, traffic[resource].skew, capacity, full, seen)
     return found
-
-
-def at_limit(usage: Usage, level: Numbers, limit: float) -> Flags:
-    """A cap is meant to take the cluster close to its limit, so where caps set the total it must come closer."""
-    near = np.flatnonzero(level >= FULL * limit)
-    full = np.zeros(len(level), bool)
-    capped = 0 if usage.throttled is None else np.nansum(usage.mean[:, near] * usage.throttled[:, near], axis=0)
-    full[near] = (capped < 0.1 * level[near]) | (level[near] >= _FULL_OF_CAPS * limit)
-    return full
 
 
 def _stated(resource: Resource, policy: Policy | None, standing: Standing) -> Capacity | None:
@@ -128,7 +108,8 @@ def _still_true(
 
 
 def _ceiling(history: History, resource: Resource, total: Numbers, stated: Capacity | None) -> Capacity | None:
-    estimate = from_ceiling(total, history.usage[resource].mean, HOUR / history.step, stated.rate if stated else None)
+    usage, known = history.usage[resource], stated.rate if stated else None
+    estimate = from_ceiling(total, usage.mean, HOUR / history.step, set_by_caps(usage, total), known)
     return Capacity(*estimate, "estimated from a ceiling that the total keeps meeting") if estimate else None
 
 
@@ -166,26 +147,6 @@ def _move_together(level: Numbers, load: Numbers) -> bool:
     return bool(level[known].std() * load[known].std() > 0 and np.corrcoef(level[known], load[known])[0, 1] >= 0.7)
 
 
-def signs_of_strain(
-    history: History, policy: Policy | None, earlier: Mapping[str, Numbers] | None = None, is_cure: bool = False
-) -> dict[str, Flags]:
-    """`earlier` has older values of the delay signals, for a history too short to show what is usual.
-
-    It takes a large delay to start blaming anyone. A cure under way is held to more: the canary's usual level, nearly.
-    """
-    signs = {"the platform throttled tenants for the cluster's sake": flagged(history, Signal.CLUSTER_THROTTLED)}
-    if Signal.LOAD in history.signals:
-        signs[f"load was over {HIGH_LOAD:.0%}"] = history.signals[Signal.LOAD] > HIGH_LOAD
-    for signal, label in ((Signal.QUEUE_MS, "requests queued for"), (Signal.CANARY_MS, "the canary took")):
-        if signal in history.signals and np.isfinite(delay := history.signals[signal]).any():
-            usual = float(np.nanquantile(np.append(delay, (earlier or {}).get(signal, ())), 0.25))
-            slow = max(2 * usual, 5) if is_cure and signal is Signal.CANARY_MS else max(4 * usual, 50)
-            signs[f"{label} over {slow:.0f} ms"] = delay > slow
-    if hurt := harmed(history, policy):
-        signs["a tenant's own harm query was over its threshold"] = np.any(list(hurt.values()), axis=0)
-    return signs
-
-
 def _causes(
     history: History, levels: dict[Resource, Numbers], stated: dict[Resource, Capacity | None], strained: Flags
 ) -> dict[Resource, Onset]:
@@ -210,26 +171,3 @@ def _causes(
         causes[cause] = onsets[cause]
         open_steps &= ~(left.pop(cause) >= causes[cause].strained)
     return causes
-
-
-def _hot_broker(history: History, resource: Resource, total: Numbers, standing: Standing) -> tuple[Numbers, Numbers]:
-    """The level and the skews of a `Pressure`."""
-    usage = history.usage[resource]
-    traffic = [values for name, values in history.signals.items() if name.startswith(broker_traffic(resource))]
-    brokers = standing.brokers or len(traffic)
-    skew = np.ones(len(history.tenants))
-    if resource is Resource.REQUEST or brokers < 2 or (usage.share is None and not traffic):
-        return total, skew
-
-    lopsided = np.zeros(history.steps)
-    for rows in blocks(len(skew)) if usage.share is not None else ():
-        assert usage.share is not None
-        sent = zeroed(usage.mean[rows])
-        extra = sent * zeroed(usage.share[rows].astype(np.float32) * brokers - 1)
-        skew[rows] = 1 + extra.sum(axis=1) / np.maximum(sent.sum(axis=1), 1)
-        lopsided = np.maximum(lopsided, extra.max(axis=0))
-    busiest = brokers * np.fmax.reduce(traffic) if traffic else total + lopsided
-    hot = busiest > HOT * total
-    if usage.share is None and hot.any():
-        skew[:] = brokers  # an unknown share means all of it
-    return np.where(hot, busiest, total), np.where(skew > HOT, skew, 1)

@@ -7,29 +7,34 @@ from math import ceil, floor, log10
 
 import numpy as np
 
-from advisor.advice.profiles import Profile, Survey, has_our_cap, is_mostly_job, safe_quota
+from advisor.advice.profiles import (
+    LEAST_OFFENCE,
+    Profile,
+    Survey,
+    has_our_cap,
+    is_mostly_job,
+    runs_long_on_schedule,
+    safe_quota,
+)
 from advisor.advice.wording import noun
 from advisor.domain.clock import WEEK
-from advisor.domain.quota import LEAST_RATE, Quota, Resource
+from advisor.domain.quota import LEAST_RATE, LEAST_REQUEST_TIME, Quota, Resource
 from advisor.domain.target import Target
 from advisor.domain.window import DAYS, Span, Window
-from advisor.policy.tenants import Priority
 from models.fairshare import DAY_SLOTS, SLOT_MINUTES, WEEK_SLOTS, WORTH_A_WINDOW, Claim, Share, share_out
 from models.jobs import DAY_MINUTES
 from models.replay import Workload, replay
 from models.series import Numbers, blocks, zeroed
+from models.thresholds import FILL
 
-FILL = 0.93  # of capacity, on a busy day; the rest is for the busiest days
 JOB_ROOM = 1.25  # over a job's own top speed
 
 _LARGE = 0.05  # of capacity: a job with a smaller peak fits in what FILL leaves, and gets a tier like a service
 _BUSY = (0.85, 0.98)  # the quantiles of the others' demand that must fit in FILL, and in all of capacity
 _LEAST_FREE = 0.03  # of capacity: jobs get this much even where the services leave nothing
-_LEAST_REQUEST_TIME = 10.0
 _MANY = 4  # jobs: fewer are planned as if they always met
 _OVERBOOKINGS = (1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
 _RARELY = 0.002  # of steps
-_WEIGHTS = {Priority.LOW: 0.5, Priority.NORMAL: 1.0, Priority.HIGH: 2.0, Priority.CRITICAL: 4.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +42,19 @@ class Cap:
     base: float
     rates: Numbers  # for each half hour of the week
     room: Numbers  # what the job could have in each, beyond its usual level
+    reach: Numbers  # what it can expect in each: its windows, or its cap with a loan
     reasons: tuple[str, ...]
     is_at_max_tier: bool
     is_at_floor: bool  # at some hour less is free than its producers need
 
 
-def plan_caps(found: Survey, profile: Profile, growth: float) -> dict[int, Cap]:
-    """By row. `growth` is the services' demand in the coming week over that in the history."""
+def plan_caps(found: Survey, profile: Profile, growth: Numbers) -> dict[int, Cap]:
+    """By row. `growth` is the services' demand in each half hour of the coming week, over that in the history."""
     demand, capacity = profile.demand, profile.demand.pressure.capacity
     if capacity is None or not (rows := _contenders(found, profile, capacity.rate)):
         return {}
     resource, skew = demand.resource, demand.pressure.skew
-    load = _services_load(found, profile, rows) * growth
+    load = _services_load(found, profile, rows) * growth[found.minutes // SLOT_MINUTES % WEEK_SLOTS]
     services, at_most = _by_slot(found, profile, load)
     reserved = float(demand.usual[rows] @ skew[rows])
     free = np.minimum(FILL * capacity.rate - services, capacity.rate - at_most) - reserved
@@ -124,9 +130,29 @@ def _contenders(found: Survey, profile: Profile, capacity: float) -> list[int]:
             for row in profile.jobs
             if (large[row] and is_mostly_job(found, profile, row))
             or row in profile.offences
+            or row in profile.floods
             or has_our_cap(found, row, resource)
         ]
-    return [row for row in rows if found.rules[row].managed]
+    return _not_fitting(found, profile, [row for row in rows if found.rules[row].managed], capacity)
+
+
+def _not_fitting(found: Survey, profile: Profile, rows: list[int], capacity: float) -> list[int]:
+    """Leaves out the borrowers whose bursts fit beside the services, the smallest first.
+
+    A short burst is over before a loan arrives, and the loans of larger jobs give way to it, so it gets a tier.
+    """
+    demand, fitting = profile.demand, set()
+    if profile.demand.resource is Resource.REQUEST or not found.may_borrow[rows].any():
+        return rows
+    load = _services_load(found, profile, rows)
+    allowed = np.sum(load > FILL * capacity) + LEAST_OFFENCE / found.history.step
+    bursty = (row for row in rows if found.may_borrow[row] and not runs_long_on_schedule(found, profile, row))
+    for row in sorted(bursty, key=profile.peak.__getitem__):
+        together = load + np.minimum(zeroed(demand.rates[row]), profile.peak[row]) * demand.pressure.skew[row]
+        if row not in profile.floods and np.sum(together > FILL * capacity) < allowed:
+            load = together
+            fitting.add(row)
+    return [row for row in rows if row not in fitting]
 
 
 def _overbooking(
@@ -191,6 +217,10 @@ def _by_slot(found: Survey, profile: Profile, load: Numbers) -> Numbers:
     return np.hstack([np.tile(levels[0], 5), np.tile(levels[1], 2)])
 
 
+def _may_have_windows(found: Survey, row: int) -> bool:
+    return found.policy.cluster.allows_windows and not found.may_borrow[row]
+
+
 def _claim(found: Survey, profile: Profile, row: int) -> Claim:
     job, rule, policy, demand = profile.jobs[row], found.rules[row], found.policy, profile.demand
     wanted = JOB_ROOM * job.speed
@@ -203,9 +233,9 @@ def _claim(found: Survey, profile: Profile, row: int) -> Claim:
     return Claim(
         job,
         wanted,
-        priority=_WEIGHTS[rule.priority],
+        priority=rule.priority.weight,
         skew=float(demand.pressure.skew[row]),
-        windows=policy.cluster.allows_windows,
+        windows=_may_have_windows(found, row) and job.has_clear_schedule,
         due=None if rule.finish_by is None or not job.is_scheduled else (rule.finish_by - job.start) % DAY_MINUTES,
         margin=SLOT_MINUTES + 60 * (len(offsets) - 1),
     )
@@ -215,7 +245,7 @@ def _cap(found: Survey, profile: Profile, row: int, base: float, rates: Numbers,
     """The share on top of the tenant's usual level, in round figures, within its rule, and steady from plan to plan."""
     resource, rule, ladder = profile.demand.resource, found.rules[row], found.policy.ladder
     usual, skew = float(profile.demand.usual[row]), float(profile.demand.pressure.skew[row])
-    least = _LEAST_REQUEST_TIME if resource is Resource.REQUEST else LEAST_RATE
+    least = LEAST_REQUEST_TIME if resource is Resource.REQUEST else LEAST_RATE
     least = max(least, ladder[rule.min_tier][resource] or 0 if rule.min_tier else 0)
     most = max(least, ladder[rule.max_tier].limit(resource) if rule.max_tier else np.inf)
     safe = min(safe_quota(found, row, is_capped=True).ingress or 0, most) if resource is Resource.INGRESS else 0
@@ -238,7 +268,7 @@ def _cap(found: Survey, profile: Profile, row: int, base: float, rates: Numbers,
         reasons.append(f"max_tier {rule.max_tier} holds it to {resource.show(most)}.")
 
     ours = found.standing.targets.get(found.history.tenants[row])
-    if ours and has_our_cap(found, row, resource) and (found.policy.cluster.allows_windows or not ours.windows):
+    if ours and has_our_cap(found, row, resource) and (_may_have_windows(found, row) or not ours.windows):
         held = np.append(rates_by_slot(ours, resource), ours.quota.limit(resource))
         if least <= held.min() and held.max() <= most and _will_do(held, bounded, np.append(room, base) + usual):
             reasons.append("The cap in force is close to that, so it stays.")
@@ -248,7 +278,11 @@ def _cap(found: Survey, profile: Profile, row: int, base: float, rates: Numbers,
             f"{resource.show(float(bounded[-1]))} is its base. Windows raise that to "
             f"{resource.show(float(bounded.max()))} at most, from before it starts until its longest run would end."
         )
-    return Cap(float(bounded[-1]), bounded[:-1], room, tuple(reasons), is_at_max_tier, is_at_floor)
+    reach = bounded[:-1]
+    if found.may_borrow[row]:
+        reach = np.clip(room + usual, reach, most)
+        reasons.append(f"It borrows what is free whenever it runs, which is forecast to be {_range(resource, reach)}.")
+    return Cap(float(bounded[-1]), bounded[:-1], room, reach, tuple(reasons), is_at_max_tier, is_at_floor)
 
 
 def _will_do(held: Numbers, planned: Numbers, safe: Numbers) -> bool:

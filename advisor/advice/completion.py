@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from advisor.advice.capacity import flagged
+from advisor.advice.saturation import flagged
 from advisor.domain.history import Flags, History, Signal, unattributed
 from advisor.domain.limits import MAX_TENANTS
 from advisor.domain.quota import DIRECTIONS, LEAST_RATE, Quota, Resource, effective

@@ -19,6 +19,9 @@ def contradiction(proposal: Proposal, policy: Policy) -> str | None:
     mode = policy.mode_for(proposal.tenant, proposal.name)
     if mode is Mode.ADVISE:
         return "The policy no longer lets the advisor write this tenant's quota."
+    if proposal.is_loan:
+        is_allowed = policy.lends_to(proposal.tenant, proposal.name)
+        return None if is_allowed else "The policy no longer allows loans to this tenant."
     if proposal.is_automatic and mode is not Mode.AUTO:
         return "Auto mode approved it, and the policy now asks for a person."
     if approvals_needed(policy.guardrails, rule, proposal.is_cut) > proposal.approvals_needed:

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from advisor.advice.capacity import flagged
 from advisor.advice.profiles import Profile, Survey
+from advisor.advice.saturation import flagged
 from advisor.domain.clock import DAY, HOUR
 from advisor.domain.history import History, Signal
 from advisor.domain.quota import Resource
@@ -56,6 +56,8 @@ def tenant_doubts(found: Survey, profile: Profile) -> dict[int, str]:
             doubts[row] = f"nothing has been heard of it for {format_duration(quiet)}"
         elif coverage[row] < _LEAST_COVERAGE:
             doubts[row] = f"{min(1 - coverage[row], 0.99):.0%} of its hours are missing"
+        elif profile.has_just_woken[row] and row not in profile.jobs:
+            doubts[row] = "it has only just begun to send again, so its level is not known yet"
         elif length < least:
             doubts[row] = f"it has {format_duration(length)} of history, and a cut needs {format_duration(least)}"
     return doubts

@@ -6,18 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from advisor.advice.capacity import Pressure, flagged, justified_request_time, pressures
+from advisor.advice.capacity import Pressure, justified_request_time, pressures
+from advisor.advice.events import as_on_other_days, event_scales
+from advisor.advice.saturation import flagged
 from advisor.domain.clock import HOUR
 from advisor.domain.history import Floats, History, Signal, Usage
 from advisor.domain.plan import Standing
 from advisor.domain.quota import Resource
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import TenantRule
-from models.contention import USUAL_ROOM, Crowd, find_crowds, usual_levels
+from models.contention import Crowd, find_crowds, usual_levels
 from models.demand import UNSEEN, evened, hourly_peaks, hurry, unstarve, unthrottle
 from models.jobs import period
 from models.replay import CATCH_UP
 from models.series import Flags, Numbers, blocks, steps_of, stretches, zeroed
+from models.thresholds import BASELINE_MARGIN
 
 SURGE = 2.4  # times a tenant's usual level: a run or a runaway, and no longer its daily peak
 
@@ -34,6 +37,7 @@ class Demand:
     usual: Numbers  # the most that each tenant sends in the ordinary way; for a job, between runs
     crowds: list[Crowd]
     rates: Numbers  # (tenants, steps)
+    ordinary: Numbers  # the same, with the scale of events taken out
     hourly: Floats  # (tenants, hours): peaks
 
 
@@ -53,13 +57,17 @@ def estimate_demand(history: History, policy: Policy | None, standing: Standing)
     if policy:
         batch[:] = [is_batch(policy.rule_for(tenant, history.names.get(tenant))) for tenant in history.tenants]
 
+    scales = event_scales(policy, history.tenants, history.names, history.start, history.step, history.steps)
+
     for resource, pressure in pressures(history, policy, standing).items():
         usage = history.usage[resource]
-        usual = usual_levels(usage.mean, usage.throttled, pressure.full, np.isfinite(pressure.total), batch)
+        usual = usual_levels(
+            as_on_other_days(usage.mean, scales), usage.throttled, pressure.full, np.isfinite(pressure.total), batch
+        )
         if resource is Resource.REQUEST:
             usual = np.minimum(usual, justified_request_time(history))
         crowds = find_crowds(
-            usage.mean, pressure.level, pressure.full, usual, pressure.hot, pressure.skew, steps_per_hour
+            usage.mean, pressure.level, pressure.full, usual, scales, pressure.hot, pressure.skew, steps_per_hour
         )
         rates = usage.mean
         if crowds or recovering.any() or (usage.throttled is not None and usage.throttled.any()):
@@ -71,7 +79,16 @@ def estimate_demand(history: History, policy: Policy | None, standing: Standing)
             _undo_squeeze(rates, usage, usual, pressure, crowds)
         hourly = hourly_peaks(rates, usage.mean, usage.peak, edges).astype(np.float32, copy=False)
         hourly[:, np.logical_or.reduceat(recovering, edges)] = np.nan
-        yield Demand(resource, Usage.of(usage.mean, usage.throttled), pressure, usual, crowds, rates, hourly)
+        yield Demand(
+            resource,
+            Usage.of(usage.mean, usage.throttled),
+            pressure,
+            usual,
+            crowds,
+            rates,
+            as_on_other_days(rates, scales),
+            hourly,
+        )
 
 
 def is_batch(rule: TenantRule) -> bool:
@@ -150,7 +167,7 @@ def _undo_squeeze(rates: Numbers, usage: Usage, usual: Numbers, pressure: Pressu
 
 
 def _at_speed(served: Numbers, usual: float, speed: float, held: Flags) -> Numbers:
-    floor = usual / USUAL_ROOM
+    floor = usual / BASELINE_MARGIN
     return hurry(served, floor, np.where(held, np.maximum((speed - floor) / np.fmax(served - floor, 1e-6), 1), 1))
 
 

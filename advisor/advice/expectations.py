@@ -6,7 +6,9 @@ import numpy as np
 
 from advisor.advice.outlook import P50, P90, Outlook, outlook
 from advisor.advice.profiles import Profile, Survey
-from models.series import Numbers, row_means
+from models.fairshare import SLOT_MINUTES
+from models.jobs import DAY_MINUTES
+from models.series import Indices, Numbers, row_means, zeroed
 
 HORIZON = 7 * 24  # hours
 
@@ -21,7 +23,8 @@ class Expectation:
     forecast: Numbers  # the highest hour's 90th percentile, without events
     peak: Numbers  # the highest demand of an ordinary week
     scale: Numbers  # of the largest event in the coming week, or 1
-    growth: float  # of the services together, events included; at least 1
+    services: Numbers  # the services' peaks together: in the last hour, then the median forecast with events
+    growth: Numbers  # for each half hour of the week: their coming demand over their past, without events; at least 1
 
 
 def expect(found: Survey, profile: Profile) -> Expectation:
@@ -32,15 +35,20 @@ def expect(found: Survey, profile: Profile) -> Expectation:
     peak = np.clip(forecast, profile.peak, _FURTHEST * profile.peak)
     jobs = list(profile.jobs)
     peak[jobs] = profile.peak[jobs]  # more work makes a job longer, not faster
-    return Expectation(ahead, forecast, peak, ahead.surge.max(axis=1), _growth(profile, ahead))
+    services = np.setdiff1d(np.arange(len(profile.peak)), jobs)
+    usual = np.minimum(ahead.quantiles[services, :, P50] / ahead.surge[services], profile.peak[services, None])
+    together, growth = np.nansum(usual * ahead.surge[services], axis=0), _growth(found, profile, services, usual, ahead)
+    last_hour = zeroed(profile.hourly[services, -1]).sum()
+    return Expectation(ahead, forecast, peak, ahead.surge.max(axis=1), np.append(last_hour, together), growth)
 
 
-def _growth(profile: Profile, ahead: Outlook) -> float:
-    services = np.setdiff1d(np.arange(len(profile.peak)), list(profile.jobs))
-    most = profile.peak[services, None].astype(np.float32)
-    usual = np.minimum(ahead.quantiles[services, :, P50] / ahead.surge[services], most)
-    total, past = np.nansum(usual, axis=0), row_means(np.minimum(profile.demand.hourly[services], most)).sum()
-    if not (past > 0 and total.min() > 0):
-        return 1.0
-    events = np.max(np.nansum(usual * ahead.surge[services], axis=0) / total)
-    return float(max(total.mean() / past, 1) * events)
+def _growth(found: Survey, profile: Profile, services: Indices, coming: Numbers, ahead: Outlook) -> Numbers:
+    """Each coming hour is held against the same hour of the past weeks."""
+    hourly = np.minimum(profile.demand.hourly[services], profile.peak[services, None].astype(np.float32))
+    past = np.where(np.isfinite(hourly).any(axis=0), zeroed(hourly).sum(axis=0), np.nan)
+    weeks = np.pad(past, (-len(past) % HORIZON, 0), constant_values=np.nan).reshape(-1, HORIZON)
+    before = row_means(weeks.T)
+    ratios = np.divide(np.nansum(coming, axis=0), before, out=np.ones(HORIZON), where=before > 0)
+    first = ahead.start.astimezone(found.policy.timezone)
+    slot = (first.weekday() * DAY_MINUTES + 60 * first.hour + first.minute) // SLOT_MINUTES
+    return np.roll(np.repeat(np.maximum(ratios, 1), 60 // SLOT_MINUTES), slot)

@@ -1,19 +1,22 @@
-"""Findings on quotas themselves: too tight, too loose, soon outgrown, or left behind."""
+"""Findings on quotas themselves: too tight, too loose, soon outgrown, or left behind; and events that do not fit."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from advisor.advice.events import without_events
+from advisor.advice.expectations import Expectation
 from advisor.advice.growth import crossings, outgrowing, weeks_left
-from advisor.advice.outlook import without_events
 from advisor.advice.profiles import Survey
-from advisor.advice.wording import noun, total_length
+from advisor.advice.wording import date, noun, total_length
+from advisor.domain.clock import HOUR
 from advisor.domain.history import Floats
 from advisor.domain.plan import Advice, Capacity, Finding, FindingKind, Role
 from advisor.domain.quota import DIRECTIONS, Resource
 from advisor.domain.tenant import Entity
 from models.series import row_means
+from models.thresholds import FULL
 
 _LOOSE = 4  # times the advised quota
 _IDLE_DAYS = 14
@@ -110,3 +113,19 @@ def _outgrowing(found: Survey, resource: Resource, advice: Mapping[str, Advice])
 def _ordinary_hours(found: Survey, resource: Resource) -> Floats:
     history, hourly = found.history, found.profiles[resource].hourly
     return without_events(hourly, found.hourly_start(resource), history.tenants, history.names, found.policy)
+
+
+def event_findings(found: Survey, expected: Mapping[Resource, Expectation]) -> Iterator[Finding]:
+    """For each resource, the first event of the coming week whose declared demand does not fit."""
+    for resource, ahead in expected.items():
+        if (capacity := found.profiles[resource].demand.pressure.capacity) is None:
+            continue
+        demand = np.where(ahead.outlook.surge.max(axis=0) > 1, ahead.services[1:], 0)
+        if len(hours := np.flatnonzero(demand >= FULL * capacity.rate)):
+            first = ahead.outlook.start + int(hours[0]) * HOUR
+            summary = (
+                f"An event in the policy does not fit: from {date(first, found.policy.timezone)}, the services are "
+                f"forecast to need up to {resource.show(float(demand.max()))} of {noun(resource)}, and capacity is "
+                f"{resource.show(capacity.rate)}. Add capacity before then, since no quota cures this."
+            )
+            yield Finding(FindingKind.UNDERSIZED, summary, direction=resource, expected=first)

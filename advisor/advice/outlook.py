@@ -1,15 +1,15 @@
 """The forecast as the policy shapes it: seasons in its time zone, and its events left out behind and scaled ahead."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 
 import numpy as np
 
+from advisor.advice.events import event_scales, without_events
 from advisor.domain.clock import HOUR, WEEK
 from advisor.domain.history import Flags, Floats
 from advisor.domain.plan import Accuracy, Band
-from advisor.policy.matching import matches
 from advisor.policy.schema import Policy
 from models.forecast import Score, forecast
 
@@ -43,39 +43,12 @@ def outlook(
     if ordinary is not hourly_peaks:  # for a tenant that began during an event, those hours are better than none
         ordinary = np.where(np.isnan(ordinary).all(axis=1, keepdims=True), hourly_peaks, ordinary)
     made = forecast(ordinary, start, zone_of(policy), horizon)
-    surge = np.ones((len(tenants), horizon), np.float32)
-    for rows, hours, scale in _events(end, horizon, tenants, names, policy):
-        surge[rows, hours] = np.maximum(surge[rows, hours], scale)
+    surge = event_scales(policy, tenants, names, end, HOUR, horizon)
     return Outlook(end, made.quantiles * surge[:, :, None], surge, made.thin, _accuracy(made.score))
 
 
 def zone_of(policy: Policy | None) -> tzinfo:
     return policy.timezone if policy else UTC
-
-
-def without_events(
-    hourly_peaks: Floats, start: datetime, tenants: Sequence[str], names: Mapping[str, str], policy: Policy | None
-) -> Floats:
-    """The peaks with the hours of the policy's events unknown, so that nothing is learned from them."""
-    events = list(_events(start, hourly_peaks.shape[1], tenants, names, policy))
-    ordinary = hourly_peaks.copy() if events else hourly_peaks
-    for rows, hours, _ in events:
-        ordinary[rows, hours] = np.nan
-    return ordinary
-
-
-def _events(
-    start: datetime, hours: int, tenants: Sequence[str], names: Mapping[str, str], policy: Policy | None
-) -> Iterator[tuple[list[int], slice, float]]:
-    """The rows, the hours and the scale of each event that touches this time."""
-    if policy is None:
-        return
-    for event in policy.events:
-        opens, closes = event.during(policy.timezone)
-        first, last = max((opens - start) // HOUR, 0), min(-((start - closes) // HOUR), hours)
-        if first < last:
-            rows = [row for row, tenant in enumerate(tenants) if matches(event.match, tenant, names.get(tenant))]
-            yield rows, slice(first, last), event.scale
 
 
 def _accuracy(score: Score | None) -> Accuracy | None:

@@ -11,20 +11,26 @@ from advisor.advice.attribution import Attribution, attribute
 from advisor.advice.coverage import cluster_doubt
 from advisor.advice.default import advise_default
 from advisor.advice.expectations import Expectation, expect
-from advisor.advice.findings import capacities, quota_findings
+from advisor.advice.findings import capacities, event_findings, quota_findings
 from advisor.advice.notes import cluster_notes, tenant_notes
-from advisor.advice.profiles import Survey, safe_quota, survey
+from advisor.advice.outlook import P90
+from advisor.advice.profiles import Survey, runs_long_on_schedule, safe_quota, survey
 from advisor.advice.reasons import reasons, risk, summarise
 from advisor.advice.replays import Comparison
 from advisor.advice.storms import find_storms
 from advisor.advice.targets import Decider, Decision
+from advisor.domain.clock import HOUR
 from advisor.domain.history import History
-from advisor.domain.plan import Advice, Finding, FindingKind, Plan, Role, Standing
+from advisor.domain.plan import Advice, Finding, FindingKind, Hourly, Plan, Role, Standing
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, Resource
+from advisor.domain.target import Target
 from advisor.policy.schema import Policy
+from models.series import Numbers, zeroed
+from models.thresholds import PRESSING
 
 MOST_BANDS = 60
+_AHEAD_HOURS = 48  # of forecast that the live path gets; an older plan supports no cut either
 
 
 def make_plan(history: History, policy: Policy, standing: Standing, now: datetime) -> Plan:
@@ -47,12 +53,14 @@ def plan_from(found: Survey, now: datetime, progress: Progress = unwatched) -> P
     comparison = Comparison(found, {decision.target.tenant: decision.target for decision in decisions})
     progress("Writing the reasons", 0.9)
     advice = {one.target.tenant: one for one in _advice(found, expected, attribution, decisions, comparison)}
-    findings = sorted([*attribution.findings, *quota_findings(found, advice), *find_storms(history)], key=_importance)
+    findings = [*attribution.findings, *event_findings(found, expected), *quota_findings(found, advice)]
+    findings = sorted([*findings, *find_storms(history)], key=_importance)
     _add_bands(found, expected, advice, findings)
     doubt = cluster_doubt(found.history, now, found.policy.guardrails.min_history)
     return replace(
         plan,
         capacity=capacities(found),
+        services={r: _hourly(one.outlook.start - HOUR, one.services) for r, one in expected.items()},
         episodes=tuple(attribution.episodes),
         findings=tuple(findings),
         advice=advice,
@@ -87,6 +95,17 @@ def _advice(
             current=found.standing.quotas.get(tenant, NO_QUOTA),
             mean=Quota.build({r: float(found.profiles[r].mean[row]) for r in measured}.get),
             peak=Quota.build({r: float(expected[r].peak[row]) for r in measured}.get),
+            baseline=Quota.build({r: float(found.profiles[r].demand.usual[row]) for r in measured}.get),
+            volume=Quota.build(
+                {
+                    r: p.jobs[row].large_volume
+                    for r, p in found.profiles.items()
+                    if runs_long_on_schedule(found, p, row)
+                }.get
+            ),
+            ahead=_ahead(found, expected, row, decision.target)
+            if role is Role.SERVICE and found.may_borrow[row]
+            else {},
             history_days=max(hours.values()) / 24,
             throttled_minutes=float(max(profile.throttled_minutes[row] for profile in found.profiles.values())),
             starved_minutes=attribution.starved_minutes.get(row, 0.0),
@@ -97,6 +116,21 @@ def _advice(
             replay=replay,
             reasons=reasons(found, expected, row, decision),
         )
+
+
+def _ahead(found: Survey, expected: dict[Resource, Expectation], row: int, target: Target) -> dict[Resource, Hourly]:
+    """The forecast of each resource in which the tenant may press against its quota before a later plan is made."""
+    quota = found.in_force(row)
+    peaks = {resource: one.outlook.quantiles[row, :_AHEAD_HOURS, P90] for resource, one in expected.items()}
+    return {
+        resource: _hourly(expected[resource].outlook.start, values)
+        for resource, values in peaks.items()
+        if (values >= PRESSING * min(quota.limit(resource), target.quota.limit(resource))).any()
+    }
+
+
+def _hourly(start: datetime, values: Numbers) -> Hourly:
+    return Hourly(start, tuple(zeroed(values[:_AHEAD_HOURS]).tolist()))
 
 
 def _role(found: Survey, row: int) -> Role:

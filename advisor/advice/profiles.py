@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from advisor.advice.demand import SURGE, Demand, estimate_demand, is_batch
+from advisor.advice.events import without_events
 from advisor.advice.floors import least_ingress, least_request_time
-from advisor.advice.outlook import without_events
 from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK, floor_time
 from advisor.domain.history import STEP, Floats, History, unattributed
 from advisor.domain.plan import Standing
@@ -19,12 +19,14 @@ from advisor.policy.tenants import TenantRule
 from models.contention import HABIT, Crowd
 from models.jobs import DAY_MINUTES, Job, Rhythm, recognise
 from models.peaks import daily_peaks, month_end_peaks, ordinary_peaks
-from models.series import Flags, Indices, Numbers, row_means, zeroed
+from models.series import Flags, Indices, Numbers, row_means, stretches, zeroed
+from models.thresholds import LEAST_EXCESS, PRESSING
 
 LEAST_OFFENCE = timedelta(minutes=15)  # in all; less is a blip that clients' buffers absorb
 
 _MOSTLY_JOB = 8  # times its usual level
 _QUIET = 1e3  # bytes per second: heartbeats
+_ACTIVE = 100 * _QUIET
 _FINEST_CELLS = 20_000_000
 
 
@@ -37,11 +39,13 @@ class Profile:
     mean: Numbers
     peak: Numbers  # the highest ordinary demand
     highest: Numbers  # one-offs included
+    has_just_woken: Flags  # it was idle, and has sent in the last day
     known_hours: Flags  # (tenants, hours) of the recent history
     month_end: Flags  # its peak comes at each month's end
     throttled_minutes: Numbers
     held_at: Numbers  # the rate at which it was throttled in the last week, or infinity
     offences: dict[int, list[Crowd]]
+    floods: dict[int, int]  # how often each took all that a loan or a live cap left it
     jobs: dict[int, Job]
 
 
@@ -70,6 +74,11 @@ class Survey:
         for event in self.policy.events:
             during[slice(*map(self.history.index, event.during(self.policy.timezone)))] = True
         return during
+
+    @cached_property
+    def may_borrow(self) -> Flags:
+        names = self.history.names
+        return np.array([self.policy.lends_to(tenant, names.get(tenant)) for tenant in self.history.tenants], bool)
 
     def unattributed(self, resource: Resource) -> Numbers:
         return self.history.signals.get(unattributed(resource), np.zeros(self.history.steps))
@@ -139,6 +148,12 @@ def is_mostly_job(found: Survey, profile: Profile, row: int) -> bool:
     return row in profile.jobs and bool(dwarfs_the_rest or is_batch(found.rules[row]))
 
 
+def runs_long_on_schedule(found: Survey, profile: Profile, row: int) -> bool:
+    """Such a job loses little by the minute that a loan takes to arrive, so nothing is kept ready for it."""
+    job = profile.jobs.get(row)
+    return bool(job and job.is_scheduled and np.median(job.lasted) > LEAST_OFFENCE / found.history.step)
+
+
 def _largest_run(found: Survey, row: int) -> float | None:
     """The most bytes that a job's producers can have waiting. None for a service, which never stops sending."""
     profile = found.profiles.get(Resource.INGRESS)
@@ -171,8 +186,14 @@ def _profile(found: Survey, demand: Demand, earlier: Floats | None) -> Profile:
     offences = _offences(demand.crowds, history.step)
     throttled = np.zeros((len(hourly), 0), bool) if usage.throttled is None else usage.throttled
     throttled_minutes = found.step_minutes * throttled.sum(axis=1)
-    blamed = np.isin(np.arange(len(hourly)), list(offences))
+    floods = _floods(demand, throttled, history.step)
+    blamed = np.isin(np.arange(len(hourly)), [*offences, *floods])
     peak = ordinary_peaks(recent, suspect=blamed | (throttled_minutes > 0), may_have_grown=~blamed)
+    # A tenant that has been idle has no ordinary day lately, so it is sized by what it has shown, then or before.
+    highest, is_dormant = np.fmax.reduce(recent, axis=1, initial=0), (peak < _QUIET) & ~blamed
+    if is_dormant.any():
+        nobody = np.zeros(is_dormant.sum(), bool)
+        peak[is_dormant] = np.maximum(highest[is_dormant], ordinary_peaks(ordinary[is_dormant], nobody, nobody))
     daily = daily_peaks(ordinary)
     end = start + hourly.shape[1] * HOUR
     dates = [(end - (ago - 0.5) * DAY).astimezone(policy.timezone).date() for ago in range(daily.shape[1], 0, -1)]
@@ -183,12 +204,14 @@ def _profile(found: Survey, demand: Demand, earlier: Floats | None) -> Profile:
         hourly=hourly,
         mean=row_means(usage.mean),
         peak=np.maximum(peak, monthly),
-        highest=np.fmax.reduce(recent, axis=1, initial=0),
+        highest=highest,
+        has_just_woken=is_dormant & (np.fmax.reduce(recent[:, -24:], axis=1, initial=0) > _ACTIVE),
         known_hours=np.isfinite(demand.hourly),
         month_end=monthly > peak,
         throttled_minutes=throttled_minutes,
         held_at=_held_at(history, usage.mean, throttled),
         offences=offences,
+        floods=floods,
         jobs={},
     )
     if demand.resource is not Resource.REQUEST:
@@ -212,6 +235,19 @@ def _offences(crowds: list[Crowd], step: timedelta) -> dict[int, list[Crowd]]:
     return {row: own for row, own in offences.items() if lengths[row] >= LEAST_OFFENCE}
 
 
+def _floods(demand: Demand, throttled: Flags, step: timedelta) -> dict[int, int]:
+    """By row. Such a tenant would have filled the cluster, so its surges are no growth, although no episode shows."""
+    capacity, level, floods = demand.pressure.capacity, demand.pressure.level, {}
+    for row in np.flatnonzero(throttled.any(axis=1)) if capacity else ():
+        assert capacity
+        surges = demand.usage.mean[row] * demand.pressure.skew[row] - demand.usual[row] >= LEAST_EXCESS * level
+        held = throttled[row] & surges & (level >= PRESSING * capacity.rate)
+        starts, ends = stretches(held, gap=HOUR // step)
+        if times := int(np.sum(ends - starts >= LEAST_OFFENCE / step)):
+            floods[int(row)] = times
+    return floods
+
+
 def _held_at(history: History, served: Numbers, throttled: Flags) -> Numbers:
     lately = slice(history.index(history.end - WEEK), None)
     rates = np.full(len(served), np.inf)
@@ -226,14 +262,15 @@ def _job(found: Survey, profile: Profile, row: int) -> Job | None:
     demand, rule = profile.demand, found.rules[row]
     usual, peak, highest = float(demand.usual[row]), float(profile.peak[row]), float(profile.highest[row])
     surges = peak > SURGE * usual and peak > _QUIET
-    rests = usual < _QUIET and highest > 100 * _QUIET
-    does_harm = len(profile.offences.get(row, ())) > 1 or has_our_cap(found, row, demand.resource)
+    rests = usual < _QUIET and highest > _ACTIVE
+    harms = len(profile.offences.get(row, ())) + profile.floods.get(row, 0)
+    does_harm = harms > 1 or has_our_cap(found, row, demand.resource)
     towers = highest > _MOSTLY_JOB * max(usual, _QUIET)  # in runs too rare to set its ordinary peak
     if rule.workload == "service" or not (is_batch(rule) or surges or rests or does_harm or towers):
         return None
     top = peak if surges else highest
     seconds = found.history.step.total_seconds()
-    job = recognise(demand.rates[row], demand.usage.mean[row], usual, top, found.minutes, seconds)
+    job = recognise(demand.ordinary[row], demand.usage.mean[row], usual, top, found.minutes, seconds)
     if job is None or is_batch(rule):
         return job
     if (job.ends - job.starts).max() * found.history.step > DAY and not does_harm:
@@ -241,4 +278,4 @@ def _job(found: Survey, profile: Profile, row: int) -> Job | None:
     recurs = job.rhythm is not Rhythm.ONE_OFF or profile.month_end[row]
     stands_out = peak > _MOSTLY_JOB * usual / (2 if job.is_scheduled else 1)
     stands_out |= towers and job.rhythm is Rhythm.FORTNIGHTLY
-    return job if rests or (recurs and (does_harm or stands_out)) else None
+    return job if (rests and (recurs or harms or does_harm)) or (recurs and (does_harm or stands_out)) else None

@@ -14,8 +14,8 @@ from advisor.domain.plan import QUOTA_STAGE, Reason, Replay, Role
 from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Resource
 from advisor.domain.units import count
 from advisor.domain.window import format_time_of_day
-from models.fairshare import latest_start
-from models.jobs import DAY_MINUTES
+from models.fairshare import latest_start, minutes_to_send
+from models.jobs import DAY_MINUTES, Job
 
 _SAME = 1.05  # a quota that is read from throttled usage, or converted from a broker's, is a little off
 
@@ -66,6 +66,8 @@ def risk(found: Survey, row: int, decision: Decision, replay: Replay, runs: Runs
             return f"Its quota is more {noun(resource)} than the cluster can carry, so it would not contain a runaway."
     if not cuts:
         return "A higher quota lets it take more of the cluster if it runs away."
+    if found.may_borrow[row]:
+        return "Low: it would not have been throttled. A surge beyond the quota would be, until it is lent more."
     return "Low: it would not have been throttled. A surge beyond the quota would be."
 
 
@@ -76,6 +78,12 @@ def _job_risks(found: Survey, row: int, cap: Cap, runs: Runs) -> Iterator[str]:
         yield (
             f"{obstacle} and the deadline cannot both be had: under this cap {late} of "
             f"{count(total, 'run')} end after {format_time_of_day(due)}."
+        )
+        yield _remedy(cap, runs, due)
+    elif due is not None and (end := _forecast_end(cap, job, due)) is not None:
+        yield (
+            f"With the demand that is forecast for the coming week, a large run would end at "
+            f"{format_time_of_day(end)}, after {format_time_of_day(due)}."
         )
         yield _remedy(cap, runs, due)
     elif runs.overruns > 0.2 * total:
@@ -92,16 +100,24 @@ def _job_risks(found: Survey, row: int, cap: Cap, runs: Runs) -> Iterator[str]:
         yield f"Outside its window a run takes about {total_length(job.volume / cap.base / 60)}."
 
 
+def _forecast_end(cap: Cap, job: Job, due: int) -> int | None:
+    """When the job's largest run would end on its worst day, if that is too late. The replay knows only the past."""
+    if not job.is_scheduled:
+        return None
+    minutes = minutes_to_send(np.minimum(cap.reach, job.speed), job, float(job.volumes.max()))
+    return round(job.start + minutes) % DAY_MINUTES if minutes > (due - job.start) % DAY_MINUTES else None
+
+
 def _remedy(cap: Cap, runs: Runs, due: int) -> str:
     job, largest = runs.job, float(runs.job.volumes.max())
-    has_windows = cap.rates.max() > cap.base
-    start = latest_start(np.minimum(cap.room if has_windows else cap.rates, cap.rates.max()), largest, due)
+    can_rise = cap.reach.max() > cap.base
+    start = latest_start(np.minimum(cap.room if can_rise else cap.reach, cap.reach.max()), largest, due)
     seconds = 60 * max((due - job.start) % DAY_MINUTES - int(job.drifts.max(initial=0)), 1)
     missing = largest / seconds - job.volume / (60 * runs.usual)
     options = [] if start is None else [f"start it by {format_time_of_day(start)}"]
     if cap.is_at_max_tier:
         options.append("raise its max_tier")
-    elif missing > 0 and cap.rates.max() < job.speed:  # otherwise the job's own speed is the limit
+    elif missing > 0 and cap.reach.max() < job.speed:  # otherwise the job's own speed is the limit
         options.append(f"add {runs.resource.show(missing)} of {runs.resource} capacity")
     return f"To meet the deadline, {', or '.join(options)}." if options else "Move the deadline, or shrink the job."
 

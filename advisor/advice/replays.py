@@ -12,8 +12,9 @@ from advisor.domain.quota import NO_QUOTA, Quota, Resource
 from advisor.domain.target import Target
 from advisor.domain.window import format_time_of_day
 from models.jobs import DAY_MINUTES, Job, around
-from models.replay import Outcome, Workload, replay
+from models.replay import Lending, Outcome, Workload, replay
 from models.series import Numbers
+from models.thresholds import FILL, FIRST_CALL
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +128,8 @@ class Comparison:
 
     @property
     def _period(self) -> str:
-        return f"Replayed on the last {length(self._found.days * DAY_MINUTES)}"
+        loans = " with loans" if self._found.may_borrow.any() else ""
+        return f"Replayed{loans} on the last {length(self._found.days * DAY_MINUTES)}"
 
     def _crowded_minutes(self, outcomes: dict[Resource, Outcome], resources: list[Resource]) -> float:
         steps = [outcomes[resource].starved * self._is_service[resource] for resource in resources]
@@ -174,15 +176,26 @@ def _run(found: Survey, profile: Profile, targets: list[Target], capacity: float
     )
     quotas = np.array([target.quota.limit(resource) for target in targets])
     schedules = {row: _schedule(found, target, resource) for row, target in enumerate(targets) if target.windows}
+    lending = _lending(found, resource, quotas, capacity or (pressure.capacity.rate if pressure.capacity else None))
     if pressure.capacity is None:
-        return replay(workload, quotas, schedules, capacity or np.inf)
+        return replay(workload, quotas, schedules, capacity or np.inf, lending=lending)
     # Where the total passes capacity, the harm is latency and nothing is held back until the most that was carried.
     rate = pressure.capacity.rate
     carried = float(np.nanquantile(pressure.level[pressure.full], 0.95)) if pressure.full.any() else 0.0
     limit = capacity or rate
     if carried > 1.1 * rate:
-        return replay(workload, quotas, schedules, limit * carried / rate, strain=limit)
-    return replay(workload, quotas, schedules, limit)
+        return replay(workload, quotas, schedules, limit * carried / rate, strain=limit, lending=lending)
+    return replay(workload, quotas, schedules, limit, lending=lending)
+
+
+def _lending(found: Survey, resource: Resource, quotas: Numbers, capacity: float | None) -> Lending | None:
+    if not found.may_borrow.any():
+        return None
+    ladder = found.policy.ladder
+    ceilings = np.array([ladder[rule.max_tier].limit(resource) if rule.max_tier else np.inf for rule in found.rules])
+    if capacity is None:
+        ceilings = np.minimum(ceilings, FIRST_CALL * quotas)
+    return Lending(np.where(found.may_borrow, ceilings, 0).astype(np.float32), FILL * (capacity or np.inf))
 
 
 def _schedule(found: Survey, target: Target, resource: Resource) -> Numbers:

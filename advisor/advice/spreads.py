@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from advisor.advice.capacity import flagged
 from advisor.advice.guardrails import moved
+from advisor.advice.saturation import flagged
 from advisor.domain.clock import DAY
 from advisor.domain.history import History, Signal
 from advisor.domain.quota import DIRECTIONS, Quota, Resource, Spread, allowance

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from advisor.advice.capacity import flagged
+from advisor.advice.saturation import flagged
 from advisor.advice.wording import some_of, total_length
 from advisor.domain.clock import DAY, MINUTE
-from advisor.domain.history import History, Signal
+from advisor.domain.history import Flags, History, Signal
 from advisor.domain.plan import Plan
 from advisor.domain.proposal import Proposal
 from advisor.domain.quota import DIRECTIONS, Quota, Resource
@@ -35,8 +35,11 @@ class Verdict:
     why: str
 
 
-def judge(proposal: Proposal, since: History, plan: Plan | None, now: datetime) -> Verdict | None:
-    """`since` starts once the change has settled. None means that it is too early to say."""
+def judge(proposal: Proposal, since: History, lent: Flags, plan: Plan | None, now: datetime) -> Verdict | None:
+    """`since` starts once the change has settled. None means that it is too early to say.
+
+    In the steps that are `lent`, the tenant's limit was a loan, so throttling is not held against the change.
+    """
     row, target = since.rows[proposal.tenant], proposal.target
     measured = [since.usage[resource] for resource in target.sets if resource in since.usage]
     throttled = np.zeros(since.steps, bool)
@@ -45,9 +48,10 @@ def judge(proposal: Proposal, since: History, plan: Plan | None, now: datetime) 
         if usage and usage.throttled is not None and target.quota.limit(resource) < proposal.current.limit(resource):
             throttled |= usage.throttled[row]
     throttled &= ~flagged(since, Signal.RECOVERING)  # catching up after a lost broker says nothing of the quota
-    minutes = throttled[-(DAY // since.step) :].sum() * (since.step / MINUTE)
+    minutes = (throttled & ~lent)[-(DAY // since.step) :].sum() * (since.step / MINUTE)
     predicted = proposal.replay.throttled_minutes if proposal.replay else 0.0
-    against = f"throttled for {minutes:.0f} minutes in a day, where the replay predicted {predicted:.0f}"
+    apart = " apart from its loans" if lent.any() else ""
+    against = f"throttled for {minutes:.0f} minutes in a day{apart}, where the replay predicted {predicted:.0f}"
     # A person who asked for a tier with no replay to go by has made no prediction to hold it to.
     if proposal.replay and minutes > _TOLERANCE * predicted + _GRACE_MINUTES:
         return Verdict("harmed", f"The tenant was {against}.")
@@ -66,7 +70,7 @@ def judge(proposal: Proposal, since: History, plan: Plan | None, now: datetime) 
         before, after = _starved_per_day(plan, plan.start, since.start), _starved_per_day(plan, since.start, plan.end)
         change = f"Starved minutes a day went from {before:,.0f} to {after:,.0f}. The tenant was {against}."
         return Verdict("helped nobody" if after > _LITTLE_BETTER * before else "worked", change)
-    return Verdict("worked", f"The tenant was {against}." if minutes or predicted else "The tenant was not throttled.")
+    return Verdict("worked", f"The tenant was {against if minutes or predicted else f'not throttled{apart}'}.")
 
 
 def judge_default(since: History | None, heirs: Mapping[Resource, Sequence[str]]) -> Verdict:

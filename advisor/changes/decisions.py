@@ -121,12 +121,19 @@ def resume(store: Store, actor: str, now: datetime) -> None:
 
 def undo(ledger: Ledger, proposal: Proposal, how: Undo, why: str) -> Proposal:
     """Takes a layer away, and brings back any that it replaced."""
+    if proposal.is_loan:  # which is no change of the tenant's quota, to announce or to start a cooldown
+        how = how if how.becomes is State.ROLLED_BACK else replace(how, becomes=State.RETURNED)
+        recalled = replace(proposal, state=State.UNDOING, undo=how, note=why, until=ledger.now)
+        return ledger.amend(recalled, Happening.RECALLED, why)
     for older in _replaced_by(ledger.store, proposal):
         restored = replace(older, state=older.verdict or State.APPLIED, replaced_by=None, note=None)
         Ledger(ledger.store, ledger.now, ADVISOR).amend(restored, Happening.RESTORED, f"{proposal.id} is being undone.")
     if proposal.has_started and not proposal.is_temporary and how.becomes is not State.RELEASED:
         for raised in ledger.store.proposals.find(IN_FORCE, proposal.tenant):
-            if raised.origin is Origin.THROTTLING:  # it would linger as a quota that was never there before
+            if raised.origin in (
+                Origin.THROTTLING,
+                Origin.LOAN,
+            ):  # it would linger as a quota that was never there before
                 undo(ledger, raised, replace(how, becomes=State.ENDED), f"{proposal.id} is being undone.")
     return ledger.move(replace(proposal, undo=how), State.UNDOING if proposal.has_started else how.becomes, why)
 

@@ -101,7 +101,7 @@ class Intents:
         actor = cause.undo.by if cause.undo else ", ".join(cause.approvers)
         if cause.state is State.UNDOING:
             why = cause.note or "Undone."
-        elif cause.state is State.APPROVED:
+        elif cause.state in (State.APPROVED, State.LENT):
             why = cause.summary
         else:
             actor, why = ADVISOR, "A window opens or closes, or the quota's size or per-broker value was adjusted."
@@ -123,8 +123,8 @@ class Intents:
     def _lowest(self, stack: Sequence[Proposal], wanted: Quota, live: Quota) -> tuple[Quota, Wait]:
         """How far down a cut may go at this moment, and why no further."""
         conditions, tenant = self.conditions, stack[0].tenant
-        shuts_windows = self.holder == "closing" and any(proposal.target.windows for proposal in stack)
-        if conditions.recovering and not shuts_windows and not any(map(_is_urgent, stack)):
+        is_last_chance = self.holder == "closing" and any(p.target.windows or p.is_loan for p in stack)
+        if conditions.recovering and not is_last_chance and not any(map(_is_urgent, stack)):
             return live, Wait("The cluster is recovering, and recovery is never throttled.")
         if self.pace and (last_cut := self.cuts.latest(tenant)):
             due = last_cut + self.pace.interval
@@ -155,7 +155,7 @@ class Intents:
 
 def cause_of(stack: Sequence[Proposal]) -> Proposal:
     """The proposal that a write to this tenant is for."""
-    return max(reversed(stack), key=lambda p: (p.state is State.APPROVED, p.state is State.UNDOING))
+    return max(reversed(stack), key=lambda p: (p.state is State.APPROVED, p.state is State.UNDOING, p.moved_at))
 
 
 def _is_urgent(proposal: Proposal) -> bool:

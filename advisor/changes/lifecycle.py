@@ -1,6 +1,7 @@
 """Moves proposals along as time passes, the policy changes, and the cluster comes to match them."""
 
 from dataclasses import replace
+from datetime import datetime
 
 from advisor.advice.contradictions import contradiction, window_contradiction
 from advisor.advice.guardrails import Conditions, approvals_needed, is_cut, start_hold
@@ -70,6 +71,31 @@ def end(ledger: Ledger, proposal: Proposal, why: str) -> None:
     undo(ledger, proposal, Undo(ADVISOR, State.ENDED), why)
 
 
+def end_needless_loans(ledger: Ledger, policy: Policy) -> None:
+    """These end with no reading, since a loan that no longer raises its tenant's quota would lower it."""
+    loans = ledger.store.proposals.open([State.LENT])
+    in_force = InForce(ledger.store, policy) if loans else None
+    for loan in loans:
+        if in_force and (why := _why_needless(loan, in_force, policy, ledger.now)):
+            end(ledger, loan, why)
+
+
+def _why_needless(loan: Proposal, in_force: InForce, policy: Policy, now: datetime) -> str | None:
+    (resource,), quota, most = loan.target.sets, loan.target.quota, policy.rule_for(loan.tenant, loan.name).max_tier
+    if why := in_force.why_no_raise(loan.tenant, resource, now):
+        return why
+    if loan.spread.to_raw(quota).limit(resource) <= in_force.raw_without_loans(loan.tenant, now).limit(resource):
+        return "The tenant's own quota now gives it as much."
+    if most and round(quota.limit(resource)) > policy.ladder[most].limit(resource):
+        return "It is above the tenant's max_tier."
+    return None
+
+
+def recall_loans(ledger: Ledger, why: str) -> None:
+    for loan in ledger.store.proposals.open([State.LENT]):
+        end(ledger, loan, why)
+
+
 def start(ledger: Ledger, policy: Policy, conditions: Conditions, live: dict[str, Quota]) -> None:
     """Lays each newly approved proposal over its tenant's quota, unless something holds it back."""
     in_force = None
@@ -122,7 +148,7 @@ def _gives_way(older: Proposal, newer: Proposal) -> bool:
     """Whether a temporary layer should end because of a newer proposal, which it would otherwise hide."""
     if not older.is_temporary or not set(older.target.sets) <= set(newer.target.sets):
         return False
-    if older.origin not in (Origin.EPISODE, Origin.THROTTLING):  # a person's word yields only to another's
+    if older.origin not in (Origin.EPISODE, Origin.THROTTLING, Origin.LOAN):  # a person's word yields only to another's
         return newer.is_temporary and not newer.is_automatic
     still_needed = newer.target.quota.keeping(older.target.keep, older.target.quota).is_below(older.target.quota)
     return newer.is_temporary or older.origin is Origin.EPISODE or not still_needed

@@ -3,7 +3,7 @@
 Everything here goes key by key. Someone's edit of one key takes only that key out of our hands.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -133,10 +133,11 @@ def void_waiting(ledger: Ledger, changed: Mapping[str, Keys], why: str) -> None:
             ledger.move(proposal, State.VOIDED, why)
 
 
-def set_by_others(store: Store, tenant: str) -> set[Resource]:
-    """The keys of this tenant's entry that someone else has ever changed."""
+def is_set_by_others(store: Store, tenant: str, keys: Keys, ours: Iterable[Proposal]) -> bool:
+    """Whether someone else has changed one of these keys, and no lasting change of ours has set it since."""
     drifts = store.journal.find(kinds=[Happening.DRIFT], tenant=tenant)
-    return {key for entry in drifts for key in (entry.before or NO_QUOTA).differing(entry.after or NO_QUOTA)}
+    theirs = {key for entry in drifts for key in (entry.before or NO_QUOTA).differing(entry.after or NO_QUOTA)}
+    return not theirs.difference(*(layer.target.sets for layer in ours if layer.approvers)).isdisjoint(keys)
 
 
 def _is_stale(ledger: Ledger, tenant: str, found: Quota, keys: Keys, patience: timedelta) -> bool:

@@ -11,7 +11,7 @@ from advisor.changes.decisions import approve
 from advisor.changes.drafting import draft
 from advisor.changes.ledger import Ledger
 from advisor.changes.lifecycle import lapse
-from advisor.changes.observing import set_by_others
+from advisor.changes.observing import is_set_by_others
 from advisor.domain.clock import DAY, HOUR, WEEK, floor_time
 from advisor.domain.history import STEP
 from advisor.domain.journal import Happening
@@ -45,7 +45,7 @@ def propose(store: Store, policy: Policy, plan: Plan, now: datetime) -> list[Pro
             for tenant, new in drafts.items()
             if not any(_is_on_its_way(old, new) for old in under_way.get(tenant, ()))
             and not any(_rests_on_same_facts(old, new) for old in turned_down.get(tenant, ()))
-            and not any(old.state is State.UNDOING for old in in_force.layers.get(tenant, ()))
+            and not any(old.state is State.UNDOING and not old.is_loan for old in in_force.layers.get(tenant, ()))
         ]
         return [ledger.file(proposal) for proposal in sorted(fresh, key=urgency)]
 
@@ -66,14 +66,15 @@ def auto_approve(store: Store, policy: Policy, conditions: Conditions) -> list[P
         changed = store.journal.last_times([State.APPROVED, State.UNDOING], since=now - policy.guardrails.cooldown)
         others_wrote = store.journal.last_times([Happening.DRIFT])
         released = store.journal.last_times([State.RELEASED], since=now - _AFTER_RELEASE)
-        ours = by_tenant(p for p in store.proposals.open(STORED) if not p.is_temporary and p.approvers)
+        ours = by_tenant(p for p in store.proposals.open(STORED) if not p.is_temporary)
         # Planned changes and caps on live offenders each have a budget, so that a busy first day stops no cap.
         recent = [e for e in store.journal.find(kinds=[State.APPROVED], since=now - HOUR) if abs(now - e.at) < HOUR]
         used = Counter(store.proposals.get(e.proposal).origin for e in recent if e.actor == ADVISOR and e.proposal)
         planned_at = store.plans.made_at() or now
         approved = []
         for proposal in sorted(waiting, key=urgency):
-            if proposal.tenant in others_wrote and _overwrites_others(store, proposal, ours.get(proposal.tenant, [])):
+            tenant = proposal.tenant
+            if tenant in others_wrote and is_set_by_others(store, tenant, proposal.target.sets, ours.get(tenant, [])):
                 ledger.hold(proposal, "Someone else set this quota, so changing it needs a person.")
             elif proposal.is_cut and proposal.tenant in released:
                 ledger.hold(proposal, "A person released its cap less than a day ago, so a new one needs a person.")
@@ -92,12 +93,6 @@ def auto_approve(store: Store, policy: Policy, conditions: Conditions) -> list[P
 def urgency(proposal: Proposal) -> tuple[bool, int, bool]:
     """Sorts relief first, then what stops starvation, then other raises, then other cuts."""
     return not is_relief(proposal), -len(proposal.victims), proposal.is_cut
-
-
-def _overwrites_others(store: Store, proposal: Proposal, ours: list[Proposal]) -> bool:
-    """Whether it sets a key that someone else changed, and on which no person has approved a change of ours since."""
-    theirs = set_by_others(store, proposal.tenant).difference(*(layer.target.sets for layer in ours))
-    return not theirs.isdisjoint(proposal.target.sets)
 
 
 def _would_slow_a_drain(store: Store, proposal: Proposal, now: datetime) -> bool:

@@ -26,6 +26,8 @@ _TELLING = 0.1  # of its quota: below that, where a tenant's bytes land hurts no
 def raise_for_skew(store: Store, recent: History, now: datetime) -> None:
     """At once, for tenants whose busiest broker now takes more of their traffic."""
     health = store.facts.get(HEALTH) or Health()
+    if health.brokers == 1:
+        return
     proposals = [proposal for proposal in _converted(store, IN_FORCE) if proposal.tenant in recent.rows]
     wider: dict[int, dict[str, Any]] = {}
     for direction in DIRECTIONS:
@@ -66,7 +68,7 @@ def raise_to_least(ledger: Ledger, health: Health) -> None:
 
 
 def _converted(store: Store, states: Collection[State]) -> list[Proposal]:
-    return [proposal for proposal in store.proposals.open(states) if proposal.origin is not Origin.FOUND]
+    return [p for p in store.proposals.open(states) if p.origin not in (Origin.FOUND, Origin.LOAN)]
 
 
 def _rescale(ledger: Ledger, proposal: Proposal, spread: Spread) -> None:

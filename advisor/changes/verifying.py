@@ -9,8 +9,8 @@ import numpy as np
 from advisor.advice.verification import LONGEST_TRIAL, TRIAL, Verdict, judge, judge_default, runs_above
 from advisor.changes.decisions import pause, undo
 from advisor.changes.ledger import Ledger
-from advisor.domain.clock import WEEK
-from advisor.domain.history import STEP, History
+from advisor.domain.clock import HOUR, WEEK
+from advisor.domain.history import STEP, Flags, History
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Plan
 from advisor.domain.platform import Health
@@ -51,13 +51,24 @@ def watch_enforcement(store: Store, policy: Policy, recent: History, now: dateti
             _mark(Ledger(store, now), proposal, [*still, *(key for key in DIRECTIONS if (tenant, key) in exceeded)])
 
 
-def verify(store: Store, policy: Policy, plan: Plan | None, throttled: Collection[str], now: datetime) -> None:
-    """Looks only at changes whose trial is over, or whose tenant is throttled at this moment."""
-    applied = _unjudged(store)
+def verify(
+    store: Store,
+    policy: Policy,
+    plan: Plan | None,
+    throttled: Collection[str],
+    now: datetime,
+    looked: dict[int, datetime],
+) -> None:
+    """Looks only at changes whose trial is over, or whose tenant has just been throttled.
+
+    `looked` has when each trial was last found to need longer, and is kept up to date.
+    """
+    if not (applied := _unjudged(store)):
+        return
     # Under a cap or an override it is not this change that binds the tenant, so its trial starts again afterwards.
-    covered = {
-        p.tenant for p in store.proposals.open(ON_CLUSTER) if p.is_temporary and p.origin is not Origin.THROTTLING
-    }
+    temporary = [p for p in store.proposals.open(ON_CLUSTER) if p.is_temporary]
+    covered = {p.tenant for p in temporary if p.origin not in (Origin.THROTTLING, Origin.LOAN)}
+    throttled = set(throttled).difference(p.tenant for p in temporary if p.is_loan)
     on_trial = [p for p in applied if not p.is_temporary and p.tenant not in covered]
     endings = [State.ENDED, State.ROLLED_BACK, State.RELEASED]
     uncovered = store.journal.last_times(endings, now - LONGEST_TRIAL) if on_trial else {}
@@ -66,7 +77,10 @@ def verify(store: Store, policy: Policy, plan: Plan | None, throttled: Collectio
         for p in on_trial
         if p.applied_at
     }
-    due = [p for p in applied if p.id in settled and (p.tenant in throttled or now - settled[p.id] >= TRIAL)]
+    over = [number for number, since in settled.items() if now - since >= TRIAL]
+    over = [number for number in over if number not in looked or abs(now - looked[number]) >= HOUR]
+    looked.update(dict.fromkeys(over, now))
+    due = [p for p in applied if p.id in settled and (p.tenant in throttled or looked.get(p.id) == now)]
     if not due:
         return
     start = max(min(settled[proposal.id] for proposal in due), now - LONGEST_TRIAL - TRIAL)
@@ -77,7 +91,8 @@ def verify(store: Store, policy: Policy, plan: Plan | None, throttled: Collectio
         if Entity.of(proposal.tenant).is_default:
             verdicts[proposal.id] = _judge_by_heirs(store, proposal, since, now)
         else:
-            verdicts[proposal.id] = judge(proposal, history.between(since, now), plan, now)
+            trial = history.between(since, now)
+            verdicts[proposal.id] = judge(proposal, trial, _under_loans(store, proposal.tenant, trial), plan, now)
     with store.transaction():
         for proposal in _unjudged(store):  # again, since someone may have decided meanwhile
             if verdict := verdicts.get(proposal.id):
@@ -87,6 +102,15 @@ def verify(store: Store, policy: Policy, plan: Plan | None, throttled: Collectio
 def _unjudged(store: Store) -> list[Proposal]:
     """A quota that some clients escape can still harm the others."""
     return [p for p in store.proposals.open([State.APPLIED, State.NOT_BINDING]) if p.verdict is None]
+
+
+def _under_loans(store: Store, tenant: str, history: History) -> Flags:
+    """The steps in which the tenant borrowed, from the one in which it began to press."""
+    lent = np.zeros(history.steps, bool)
+    for loan in store.proposals.since(history.start - LONGEST_TRIAL, tenant):
+        if loan.is_loan and loan.until:
+            lent[history.index(loan.created - 2 * STEP) : history.index(loan.until)] = True
+    return lent
 
 
 def _judge_by_heirs(store: Store, default: Proposal, since: datetime, now: datetime) -> Verdict:

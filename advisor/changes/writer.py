@@ -20,7 +20,7 @@ from advisor.changes.observing import Keys, abandon, confirm, is_half_moved, not
 from advisor.changes.rescaling import raise_to_least
 from advisor.clusters.base import Cluster
 from advisor.domain.binding import Binding
-from advisor.domain.clock import MINUTE, SECOND, Clock
+from advisor.domain.clock import DAY, MINUTE, SECOND, Clock
 from advisor.domain.journal import Happening, Write
 from advisor.domain.platform import Health
 from advisor.domain.proposal import ADVISOR, ON_CLUSTER, Proposal, State, Undo, by_tenant, original_of
@@ -39,10 +39,20 @@ _AFTER_REFUSAL = 5 * MINUTE
 class Pass:
     written: list[Write] = field(default_factory=list)
     refused: dict[str, str] = field(default_factory=dict)
+    is_behind: bool = False  # some quota was not the wanted one
     again_at: datetime | None = None  # when time alone lets unfinished work go on
 
     def come_back(self, moment: datetime) -> None:
         self.again_at = min(self.again_at or moment, moment)
+
+
+@dataclass(frozen=True)
+class _AtRest:
+    """A pass found nothing to do. While all that it read stays the same, the next would not either."""
+
+    read: tuple[object, ...]
+    since: datetime
+    until: datetime  # when something expires
 
 
 class Writer:
@@ -51,13 +61,18 @@ class Writer:
         self._store = store
         self._clock = clock
         self._refused_until: dict[tuple[str, Quota], datetime] = {}
+        self._at_rest: _AtRest | None = None
 
     def run(self, policy: Policy, readings: Readings | None, holder: Holder) -> Pass:
         outcome, store = Pass(), self._store
         patience = policy.cluster.platform.settles_in / 4
-        found = self.cluster.quotas()
+        found, health = self.cluster.quotas(), store.facts.get(HEALTH) or Health()
+        read = (policy, holder, health, store.proposals.revision(), found, [raw.shared_in for raw in found.values()])
+        if (rest := self._at_rest) and rest.read == read and rest.since <= self._clock.now() < rest.until:
+            return outcome
+        self._at_rest = None
         with store.transaction():
-            ledger, health = Ledger(store, self._clock.now()), store.facts.get(HEALTH) or Health()
+            ledger = Ledger(store, self._clock.now())
             self._keep_time(ledger.now)
             conditions = read_conditions(store, readings, ledger.now)
             in_doubt = settle_doubts(ledger, found, patience)
@@ -67,11 +82,16 @@ class Writer:
             intents, blocked = replace(intents, live=observed.live), blocked | observed.stale
             binding = binding_of(observed.live, health, store.proposals.open(), policy)
             lifecycle.lapse(ledger, policy)
+            if holder != "daemon":
+                lifecycle.recall_loans(ledger, "No daemon will be running to recall it when the cluster fills.")
             lifecycle.follow_binding(ledger, binding)
             lifecycle.start(ledger, policy, conditions, observed.live)
+            lifecycle.end_needless_loans(ledger, policy)
             if policy.cluster.writer == "advisor" and policy.cluster.platform.per_broker:
                 raise_to_least(ledger, health)
             writes = self._record_intents(ledger, intents, binding, blocked, outcome)
+            until = None if blocked or outcome.is_behind else _next_expiry(store.proposals.open(), ledger.now)
+        self._at_rest = _AtRest(read, ledger.now, until) if until else None
         half_moved = [w for w in in_doubt if is_half_moved(found.get(w.tenant, NO_QUOTA), w.before, w.after)]
         if policy.mode is not Mode.ADVISE:
             writes += half_moved
@@ -124,6 +144,7 @@ class Writer:
             if wanted == intents.live.get(tenant, NO_QUOTA):
                 lifecycle.arrive(ledger, stack, binding)
                 continue
+            outcome.is_behind = True
             match intents.next(stack, wanted):
                 case Write() as write if (tenant, write.after) not in self._refused_until:
                     self._store.quotas.save_write(write)
@@ -177,6 +198,14 @@ class Writer:
         else:  # a window or an undo has to happen, so it is tried again
             self._refused_until[write.tenant, write.after] = ledger.now + _AFTER_REFUSAL
             ledger.hold(proposal, why)
+
+
+def _next_expiry(proposals: list[Proposal], now: datetime) -> datetime | None:
+    """None if time alone could move anything sooner, as it does a window or an approval that waits."""
+    if any(proposal.target.windows or proposal.state is State.APPROVED for proposal in proposals):
+        return None
+    ends = (proposal.until if proposal.has_started else proposal.expires for proposal in proposals)
+    return min(filter(None, ends), default=now + DAY)
 
 
 def _changed_keys_only(write: Write) -> Quota:

@@ -12,9 +12,9 @@ from advisor.store.failures import explain
 
 COMMANDS = (
     "demo.demo init.init check.check usage.usage forecast.forecast plan.plan explain.explain replay.replay "
-    "report.report digest.digest run.run status.status importing.import_ proposals.proposals decide.approve "
-    "decide.reject decide.apply decide.rollback decide.override decide.pause decide.resume audit.audit "
-    "export.export backup.backup backup.restore decide.adopt"
+    "backtest.backtest report.report digest.digest run.run status.status importing.import_ proposals.proposals "
+    "decide.approve decide.reject decide.apply decide.rollback decide.override decide.pause decide.resume "
+    "audit.audit export.export backup.backup backup.restore decide.adopt"
 )
 
 app = Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)

@@ -7,7 +7,7 @@ from typer import Option
 
 from advisor.domain.clock import WEEK
 from advisor.domain.plan import FindingKind
-from advisor.domain.units import count
+from advisor.domain.units import count, format_rate
 from advisor.reports.terminal import print_table, progress_bar, say
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def _tell(outcome: "Outcome") -> None:
     in_each = ", ".join(f"{tiers[tier]} in {tier}" for tier in outcome.policy.ladder if tier in tiers)
     say(f"{count(tiers.total(), 'service')}: {in_each}")
     say()
+    _tell_of_loans(outcome)
     before = cluster.starved_minutes(outcome.started - WEEK, outcome.started)
     after = cluster.starved_minutes(outcome.started, outcome.ended)
     rows = [
@@ -58,3 +59,22 @@ def _tell(outcome: "Outcome") -> None:
         ("all services", sum(before.values()), sum(after.values())),
     ]
     print_table(["Starved minutes", ">Week before", ">Week after"], ([n, f"{b:,.0f}", f"{a:,.0f}"] for n, b, a in rows))
+
+
+def _tell_of_loans(outcome: "Outcome") -> None:
+    from advisor.daemon.demo import LATE_DAY
+    from advisor.domain.journal import Happening
+
+    store, job = outcome.store, "etl-nightly"
+    loans = [proposal for proposal in store.proposals.find(tenant=job) if proposal.is_loan]
+    late = next(loan for loan in loans if loan.created >= LATE_DAY)
+    written = store.journal.find(kinds=[Happening.WRITTEN], proposal=late.id)
+    raw = max(entry.after.ingress or 0 for entry in written if entry.after)
+    ended = outcome.cluster.caught_up(job, late.created)
+    say("Lent", "bold")
+    say(
+        f"{job} borrowed what was free on {count(len(loans), 'run')}. On {late.created:%A} it started hours late. "
+        f"From {late.created:%H:%M} it was lent up to {format_rate(raw / late.spread.ingress)}, "
+        f"and it ended at {ended:%H:%M}."
+    )
+    say()

@@ -28,7 +28,7 @@ class Workload:
 class Timeline:
     """The steps of a simulation, and the shapes of demand over them. Hours of the day are in UTC."""
 
-    start: datetime  # a midnight
+    start: datetime  # a midnight, for the shapes below
     length: timedelta
     step: timedelta = STEP
     seed: int = 0

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from advisor.advice.capacity import flagged
 from advisor.advice.completion import mark_plateaus, with_silent_tenants, within_limit
+from advisor.advice.saturation import flagged
 from advisor.changes.conditions import RECOVERY_LASTS
 from advisor.domain.clock import DAY, HOUR, floor_time
 from advisor.domain.history import STEP, Floats, History, Signal

@@ -50,7 +50,8 @@ class Cycle:
         return beat(self._store, policy, self.watcher.readings, self.troubles, self._clock.now())
 
     def run_last(self, policy: Policy, progress: Progress) -> list[str]:
-        """A cycle that no other will follow: it opens no window, and sees cuts through. Returns what failed."""
+        """A cycle that no other will follow: no window opens, nothing is lent, and cuts finish. Returns what failed."""
+        self.watcher.lender.may_lend = False
         self._finish(policy)
         self.watcher.cycle(policy, progress)
         self._finish(policy)

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
+
 from advisor.clusters.simulated import SimulatedCluster
 from advisor.clusters.workloads import Timeline, Workload
 from advisor.daemon.cycle import Cycle
-from advisor.domain.clock import MINUTE, WEEK, ManualClock
+from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK, ManualClock
 from advisor.domain.errors import AdvisorError
 from advisor.domain.history import STEP
 from advisor.domain.plan import Plan
@@ -20,6 +22,7 @@ from advisor.store.database import Store
 
 START = datetime(2027, 2, 1, tzinfo=UTC)
 BEFORE, AFTER = 4 * WEEK, WEEK
+LATE_DAY, _LATE_BY = START + BEFORE + 3 * DAY, 7 * HOUR  # when the nightly job runs among the services
 
 POLICY = """
 cluster:
@@ -54,14 +57,17 @@ class Outcome:
 
 
 def workloads(timeline: Timeline) -> list[Workload]:
-    """A few large services and many small ones, a job that fits, and one that does not."""
+    """A few large services and many small ones, a job that fits, and one that does not and once starts late."""
     services = [
         timeline.service(name, 80 * MB / (rank + 2), weekly_growth=0.06 if name == "fraud" else 0)
         for rank, name in enumerate(_SERVICES.split())
     ]
+    etl = timeline.job("etl-nightly", 700 * MB, hour=2, length=28 * MINUTE)
+    late_day = etl.ingress[timeline.during(LATE_DAY, DAY)]
+    late_day[:] = np.roll(late_day, _LATE_BY // timeline.step)
     return [
         *services,
-        timeline.job("etl-nightly", 700 * MB, hour=2, length=28 * MINUTE),
+        etl,
         timeline.job("weekly-export", 25 * MB, hour=21, length=60 * MINUTE, weekdays=[5]),
     ]
 

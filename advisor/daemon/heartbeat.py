@@ -46,6 +46,8 @@ def _sentence(store: Store, policy: Policy, readings: Readings | None, now: date
     states = Counter(proposal.state for proposal in store.proposals.open())
     if under_way := states[State.APPROVED] + states[State.UNDOING]:
         parts.append(f"{count(under_way, 'change')} under way")
+    if loans := states[State.LENT]:
+        parts.append(count(loans, "loan"))
     if unbound := states[State.NOT_BINDING]:
         parts.append(f"{count(unbound, 'quota')} of ours not binding")
     parts.append(

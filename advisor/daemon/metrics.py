@@ -26,7 +26,7 @@ MOST_TENANTS = 50  # for each resource, so that the number of series does not gr
 _NEAR_QUOTA = 0.9
 # Shown as 0 while all is well, so that a graph has no gaps.
 _STEPS = ("audit topic", "canary", "cluster", "cycle", "database", "deciding", "history", "planning", "policy", "slack")
-_OUTCOMES = tuple(state for state in State if state not in (State.PENDING, State.UNDOING))
+_OUTCOMES = tuple(state for state in State if state not in (State.PENDING, State.LENT, State.UNDOING))
 _WRITES = (Happening.WRITTEN, Happening.NOT_WRITTEN)
 
 Samples = Iterable[tuple[Mapping[str, str], float]]
@@ -68,6 +68,10 @@ class Scrape:
         yield self._family("trouble", "1 while this step is failing.", steps)
         states = (({"state": state}, status.proposals.get(state, 0)) for state in OPEN)
         yield self._family("proposals", "Open proposals.", states)
+        lent = (
+            ({"tenant": loan.principal, "resource": loan.resource}, loan.rate) for loan in status.loans[:MOST_TENANTS]
+        )
+        yield self._family("loan_rate", f"What a tenant may use with its loan, of the {MOST_TENANTS} largest.", lent)
 
     def _changes(self) -> Iterator[Metric]:
         counts = self.store.journal.counts()

@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 from contextlib import ExitStack, closing
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -28,7 +28,7 @@ from advisor.daemon.troubles import Troubles, log
 from advisor.daemon.watcher import Watcher
 from advisor.domain.clock import MINUTE, Clock, floor_time
 from advisor.domain.errors import AdvisorError
-from advisor.domain.proposal import IN_FORCE
+from advisor.domain.proposal import ON_CLUSTER
 from advisor.planning.refresh import ChildPlanner
 from advisor.policy.schema import Policy
 from advisor.slack.service import SlackService
@@ -82,7 +82,7 @@ class Daemon:
             with self.troubles.caught("shutdown"):
                 self._close_windows(store)
             if trouble := self.troubles.current().get("shutdown"):
-                log.error("Windows that are open stay open until the next start. %s", trouble)
+                log.error("Loans and open windows stay until the next start. %s", trouble)
             log.info("Stopped.")
 
     def _routes(self) -> Routes:
@@ -172,10 +172,11 @@ class Daemon:
             plans = PlanSchedule(store, self._planner)
             self._watcher = watcher = Watcher(store, collector, plans, self.clock, self.troubles)
             self.troubles.set("cycle", None)
-            last = None
+            # A cycle begins as soon as the source has a whole interval. Any sooner, it would read the one before.
+            last, delay = None, collector.source.delay if collector else timedelta(0)
             while not self._is_stopping() and self.policy is policy:
                 self.pulses.note("cycle")
-                due = floor_time(self.clock.now(), interval), store.plans.made_at()
+                due = floor_time(self.clock.now() - delay, interval) + delay, store.plans.made_at()
                 if due == last:
                     time.sleep(_TICK_SECONDS)
                     continue
@@ -190,9 +191,9 @@ class Daemon:
 
     def _close_windows(self, store: Store) -> None:
         policy, clock = self.policy, self.clock
-        if not any(proposal.target.windows for proposal in store.proposals.open(IN_FORCE)):
+        if not any(proposal.target.windows or proposal.is_loan for proposal in store.proposals.open(ON_CLUSTER)):
             return
-        log.info("Closing any open window, in steps. A second signal stops at once.")
+        log.info("Closing windows and recalling loans, in steps. A second signal stops at once.")
         with executing(store, policy, clock, self.troubles) as executor, collecting(store, policy, clock) as collector:
             if executor:
                 finish(executor, collector, policy, clock, "closing", stopping=lambda: self._signals > 1)

@@ -1,16 +1,15 @@
 """The daemon's eyes and head: collect, plan, propose, verify. It records decisions and never writes a quota."""
 
-from collections import deque
 from collections.abc import Callable
 from datetime import datetime
 
-import numpy as np
-
-from advisor.advice.capacity import flagged
-from advisor.advice.live import Baseline, LiveView, Offender, lasting_strain
+from advisor.advice.guardrails import Conditions
+from advisor.advice.live import Expected, LiveView, Offender, StrainWatch
 from advisor.advice.readings import Readings
+from advisor.advice.saturation import flagged
 from advisor.changes.conditions import note_recovery, read_conditions
 from advisor.changes.ledger import Ledger
+from advisor.changes.lending import Lender, Lent
 from advisor.changes.proposer import auto_approve, propose
 from advisor.changes.rescaling import lower_when_stable, raise_for_skew
 from advisor.changes.stopgaps import Stopgaps
@@ -18,21 +17,22 @@ from advisor.changes.verifying import verify, watch_enforcement
 from advisor.daemon.collector import Collector
 from advisor.daemon.schedule import PlanSchedule
 from advisor.daemon.troubles import Troubles
-from advisor.domain.clock import Clock
+from advisor.domain.clock import Clock, floor_time
 from advisor.domain.errors import SourceError
 from advisor.domain.history import STEP, History, Signal
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Plan
+from advisor.domain.platform import Health
 from advisor.domain.progress import Progress, unwatched
 from advisor.domain.proposal import IN_FORCE, Origin
 from advisor.planning.standing import read_binding
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
-from advisor.store.facts import OTHER_CLUSTER, QUOTAS_READ, STUCK, Fact
+from advisor.store.facts import HEALTH, OTHER_CLUSTER, QUOTAS_READ, STUCK, Fact
+from models.thresholds import LOOK_AHEAD
 
 EPISODE_SINCE = Fact("episode since", datetime)
 
-_REMEMBERED = (Signal.QUEUE_MS, Signal.CANARY_MS, Signal.LOAD)
 _CALM = 10  # intervals without strain, after which an episode is over
 
 
@@ -42,14 +42,19 @@ class Watcher:
     ) -> None:
         self.collector = collector
         self.plans = plans
+        self.lender = Lender(store)
         self.readings: Readings | None = None
         self._store = store
         self._clock = clock
         self._troubles = troubles
         self._proposed_from: tuple[Plan, Policy] | None = None
-        self._baseline: Baseline | None = None
-        self._earlier: dict[str, deque[float]] = {signal: deque(maxlen=2000) for signal in _REMEMBERED}
+        self._expected: Expected | None = None
+        self._strain = StrainWatch()
         self._calm_for = 0
+        self._saturated_since: datetime | None = None
+        self._verified: datetime | None = None
+        self._throttled: set[str] = set()  # since then
+        self._trials: dict[int, datetime] = {}
 
     def cycle(self, policy: Policy, progress: Progress = unwatched, stopping: Callable[[], bool] = bool) -> None:
         """`stopping` cuts a backfill short; the next cycle goes on with it."""
@@ -82,47 +87,57 @@ class Watcher:
         conditions = read_conditions(store, self.readings, now)
         is_new = self._proposed_from != (plan, policy)  # quick, since a tuple compares by identity first
         adjusts = policy.cluster.writer == "advisor"
-        view = self._view(self.readings.recent, policy, plan) if self.readings and conditions.fresh else None
+        view = self._view(self.readings.recent, policy, plan, now) if self.readings and conditions.fresh else None
         with store.transaction():  # so that nobody is asked about what auto mode approves in the same breath
             if is_new and plan.policy == policy.fingerprint:
                 propose(store, policy, plan, now)
                 if adjusts and conditions.fresh and not (conditions.paused or conditions.recovering):
                     lower_when_stable(store, policy, now)
             if view:
-                offenders = [] if conditions.recovering else view.offenders()
-                self._follow_episode(view, offenders, policy, conditions.recovering, now)
-                if adjusts:
-                    stopgaps = Stopgaps(store, policy, view, conditions)
-                    stopgaps.review(episode_is_open=store.facts.get(EPISODE_SINCE) is not None)
-                    stopgaps.cap(offenders)
-                    if not view.is_episode:
-                        stopgaps.relieve()
+                self._answer(view, conditions, adjusts)
             auto_approve(store, policy, conditions)
         self._proposed_from = plan, policy
         if self.readings and adjusts and policy.cluster.platform.per_broker:
             raise_for_skew(store, self.readings.recent, now)
-        if view:
-            watch_enforcement(store, policy, view.recent, now)
-        verify(store, policy, plan, view.throttled(throughout=False) if view else (), now)
+        self._throttled.update(view.throttled if view else ())
+        if self._verified != (step := floor_time(now, STEP)):  # history grows a step at a time
+            if view:
+                watch_enforcement(store, policy, view.recent, now)
+            verify(store, policy, plan, self._throttled, now, self._trials)
+            self._verified, self._throttled = step, set()
 
-    def _view(self, recent: History, policy: Policy, plan: Plan) -> LiveView:
-        if self._baseline is None or self._baseline.plan is not plan or self._baseline.tenants != recent.tenants:
-            self._baseline = Baseline.of(plan, recent.tenants)
-        # A capped flood still comes in bursts, so the first cap that ends the overload may not end the harm.
-        is_cure = any(proposal.origin is Origin.EPISODE for proposal in self._store.proposals.open(IN_FORCE))
-        earlier = {name: np.array(seen) for name, seen in self._earlier.items()}
-        signs = lasting_strain(recent, policy, earlier, is_cure)
-        for name, seen in self._earlier.items():
-            if name == Signal.LOAD or not is_cure:  # the delay that is being cured must not come to seem usual
-                seen.extend(recent.signals.get(name, ())[-1:])
-        return LiveView(recent, self._baseline, signs)
+    def _view(self, recent: History, policy: Policy, plan: Plan, now: datetime) -> LiveView:
+        if self._expected is None or self._expected.plan is not plan or self._expected.tenants != recent.tenants:
+            self._expected = Expected.of(plan, recent.tenants)
+        is_capping = any(proposal.origin is Origin.EPISODE for proposal in self._store.proposals.open(IN_FORCE))
+        brokers = (self._store.facts.get(HEALTH) or Health()).brokers if policy.cluster.platform.per_broker else 1
+        return LiveView(recent, self._expected, self._strain.read(recent, policy, is_capping), policy, brokers, now)
+
+    def _answer(self, view: LiveView, conditions: Conditions, adjusts: bool) -> None:
+        """Loans are recalled first. Only a cluster that is saturated without them has an episode."""
+        store = self._store
+        was_open = store.facts.get(EPISODE_SINCE) is not None
+        lent = self.lender.run(view, conditions) if adjusts else Lent()
+        self._saturated_since = (self._saturated_since or view.now) if view.is_saturated else None
+        has_outlasted = self._saturated_since is not None and view.now - self._saturated_since >= LOOK_AHEAD
+        recalling = set() if has_outlasted else lent.recalling
+        is_episode = not recalling.issuperset(view.full) if view.full else bool(view.signs and not recalling)
+        offenders = view.offenders() if is_episode and not conditions.recovering else []
+        offenders = [offender for offender in offenders if offender.resource not in recalling]
+        is_open = self._follow_episode(view, is_episode, was_open, offenders, conditions)
+        if adjusts:
+            stopgaps = Stopgaps(store, view.policy, view, conditions, self.lender.may_lend)
+            stopgaps.review(is_open)
+            stopgaps.cap(offenders)
+            stopgaps.raise_throttled(lent.raises)
 
     def _follow_episode(
-        self, view: LiveView, offenders: list[Offender], policy: Policy, recovering: bool, now: datetime
-    ) -> None:
-        since, ledger = self._store.facts.get(EPISODE_SINCE), Ledger(self._store, now)
-        self._calm_for = 0 if view.is_episode else self._calm_for + 1
-        if view.is_episode and not since and not recovering:
+        self, view: LiveView, is_episode: bool, was_open: bool, offenders: list[Offender], conditions: Conditions
+    ) -> bool:
+        """Returns whether one is open now."""
+        ledger, policy, now = Ledger(self._store, conditions.now), view.policy, conditions.now
+        self._calm_for = 0 if is_episode else self._calm_for + 1
+        if is_episode and not was_open and not conditions.recovering:
             tenants, binding = list(dict.fromkeys(o.tenant for o in offenders)), read_binding(self._store, policy)
             blame = [f"{' and '.join(tenants)} surged." if tenants else "No tenant stands out."]
             for offender in offenders:
@@ -131,6 +146,9 @@ class Watcher:
             text = f"The cluster is full: {view.describe()}. {' '.join(blame)}"
             ledger.note(Happening.EPISODE, text, next(iter(tenants), None))
             self._store.facts.set(EPISODE_SINCE, now)
-        elif since and self._calm_for >= _CALM:
+            return True
+        if was_open and self._calm_for >= _CALM:
             ledger.note(Happening.EPISODE_OVER, "The cluster has room again.")
             self._store.facts.set(EPISODE_SINCE, None)
+            return False
+        return was_open

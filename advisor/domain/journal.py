@@ -16,6 +16,7 @@ class Happening(StrEnum):
     HELD = "held"
     EXTENDED = "extended"
     LOOSENED = "loosened"  # a live cap, because the cluster has room
+    RECALLED = "recalled"  # a loan, in whole or in part
     NARROWED = "narrowed"  # it no longer covers a key that someone else changed
     EXCEEDED = "exceeded"  # the tenant runs above it unthrottled, or has stopped doing so
     THROTTLES = "throttles"  # tenants that no replay spoke for

@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from advisor.domain.binding import Binding
+from advisor.domain.clock import HOUR
 from advisor.domain.quota import NO_QUOTA, Quota, Resource
 from advisor.domain.target import Target
 
@@ -37,7 +38,7 @@ class Finding:
     blame: float | None = None  # this offender's share, 0 to 1
     confidence: float | None = None  # 0 to 1
     minutes: float = 0.0  # tenant-minutes of harm in the history; findings are ranked by it
-    expected: datetime | None = None  # for `outgrowing`
+    expected: datetime | None = None  # for what has not happened yet
     evidence: tuple[str, ...] = ()
 
 
@@ -108,6 +109,18 @@ class Band:
 
 
 @dataclass(frozen=True, slots=True)
+class Hourly:
+    """A forecast value for each hour from `start`."""
+
+    start: datetime
+    values: tuple[float, ...]
+
+    def at(self, moment: datetime) -> float | None:
+        hour = (moment - self.start) // HOUR
+        return self.values[hour] if 0 <= hour < len(self.values) else None
+
+
+@dataclass(frozen=True, slots=True)
 class Advice:
     """All that a plan says of one tenant. With no advice, the target keeps every resource and `summary` says why."""
 
@@ -118,6 +131,9 @@ class Advice:
     current: Quota = NO_QUOTA  # in force when the plan was made
     mean: Quota = NO_QUOTA  # usage over the history
     peak: Quota = NO_QUOTA  # the highest demand expected in an ordinary week; a one-off runaway is not in it
+    baseline: Quota = NO_QUOTA  # above this, it counts as surging; for a job, the rate between its runs
+    volume: Quota = NO_QUOTA  # the bytes of a large run, for a job with long runs on a schedule
+    ahead: dict[Resource, Hourly] = field(default_factory=dict)  # its forecast peaks, if they come near its quota
     history_days: float = 0.0
     throttled_minutes: float = 0.0  # in the history
     starved_minutes: float = 0.0
@@ -145,6 +161,7 @@ class Plan:
     end: datetime
     policy: str  # the policy's fingerprint
     capacity: dict[Resource, Capacity] = field(default_factory=dict)  # absent: unknown
+    services: dict[Resource, Hourly] = field(default_factory=dict)  # their forecast demand together, with events
     episodes: tuple[Episode, ...] = ()
     findings: tuple[Finding, ...] = ()  # most important first
     advice: dict[str, Advice] = field(default_factory=dict)  # for every tenant in the history

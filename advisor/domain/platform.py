@@ -9,6 +9,14 @@ from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota
 
 
 @dataclass(frozen=True, slots=True)
+class LoanTerms:
+    apart: timedelta  # the least time between two changes of a loan
+    stays: timedelta  # for which a loan keeps its size unused, unless others need the room
+    lease: timedelta  # after which a large loan ends, unless fresh readings have renewed it
+    tolerance: float  # the part of the cluster's margin by which a loan may be off before it is changed
+
+
+@dataclass(frozen=True, slots=True)
 class Platform:
     per_broker: bool  # quotas bind on each broker, so rates are converted
     cuts_in_steps: bool
@@ -16,6 +24,7 @@ class Platform:
     suits_windows: bool
     limits_requests: bool  # has request_percentage
     needs_both_rates: bool  # a quota cannot leave one direction unset
+    loans: LoanTerms
 
 
 APACHE_KAFKA = Platform(
@@ -25,6 +34,7 @@ APACHE_KAFKA = Platform(
     suits_windows=True,
     limits_requests=True,
     needs_both_rates=False,
+    loans=LoanTerms(apart=timedelta(0), stays=10 * MINUTE, lease=15 * MINUTE, tolerance=1 / 3),
 )
 # Confluent lifts throttling for a while after each write, so it gets as few writes as possible.
 CONFLUENT_CLOUD = Platform(
@@ -34,6 +44,7 @@ CONFLUENT_CLOUD = Platform(
     suits_windows=False,
     limits_requests=False,
     needs_both_rates=True,
+    loans=LoanTerms(apart=10 * MINUTE, stays=60 * MINUTE, lease=60 * MINUTE, tolerance=1),
 )
 # Stands for "unlimited" where a number is required.
 VERY_LARGE_RATE = 1e12

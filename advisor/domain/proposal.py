@@ -6,6 +6,8 @@
        |           |__________|__________|____> replaced, voided, failed
        |______________________________________> rejected, expired, superseded, voided
 
+A loan needs no decision, so it has states of its own: lent -> undoing -> returned.
+
 A tenant's active proposals lie in layers over the raw quota that it had before the first of them.
 """
 
@@ -14,6 +16,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from enum import StrEnum
 
+from advisor.domain.clock import EPOCH
 from advisor.domain.plan import Replay
 from advisor.domain.quota import NO_QUOTA, Quota, Resource, Spread
 from advisor.domain.target import Target
@@ -28,6 +31,7 @@ class State(StrEnum):
     VERIFIED = "verified"
     UNVERIFIED = "unverified"  # in force, but its trial did not show that it is harmless
     NOT_BINDING = "not_binding"  # stored on the cluster, yet it does not hold the tenant
+    LENT = "lent"
     UNDOING = "undoing"
     REJECTED = "rejected"
     EXPIRED = "expired"  # nobody decided in time
@@ -38,6 +42,7 @@ class State(StrEnum):
     ROLLED_BACK = "rolled_back"
     RELEASED = "released"  # a person lifted this cap for now, so a later plan may propose it again
     ENDED = "ended"  # it was temporary
+    RETURNED = "returned"  # it was a loan
 
     @property
     def label(self) -> str:
@@ -46,7 +51,7 @@ class State(StrEnum):
 
 BINDING = (State.APPLIED, State.VERIFIED, State.UNVERIFIED)
 STORED = (*BINDING, State.NOT_BINDING)
-IN_FORCE = (State.APPROVED, *STORED)
+IN_FORCE = (State.APPROVED, State.LENT, *STORED)
 ON_CLUSTER = (*IN_FORCE, State.UNDOING)
 OPEN = (State.PENDING, *ON_CLUSTER)
 
@@ -54,20 +59,32 @@ OPEN = (State.PENDING, *ON_CLUSTER)
 class Origin(StrEnum):
     PLAN = "plan"
     EPISODE = "episode"  # a temporary cap on a live offender
-    THROTTLING = "throttling"  # a temporary raise for a throttled service
+    THROTTLING = "throttling"  # a temporary raise for a throttled service that cannot borrow
+    LOAN = "loan"  # of one resource, out of capacity that nobody else is using
     REQUEST = "request"
     OVERRIDE = "override"
     FOUND = "found"  # on the cluster after a restore, with no record of who wrote it; its rates are raw
 
 
 # Whatever windows do under them, a cap only lowers and a raise only raises.
-_ONLY: dict[Origin, Callable[[float, float], float]] = {Origin.EPISODE: min, Origin.THROTTLING: max}
+_ONLY: dict[Origin, Callable[[float, float], float]] = {Origin.EPISODE: min, Origin.THROTTLING: max, Origin.LOAN: max}
 
 
 @dataclass(frozen=True, slots=True)
 class Undo:
     by: str
     becomes: State = State.ROLLED_BACK
+
+
+@dataclass(frozen=True, slots=True)
+class Borrowing:
+    """What a loan has been used for."""
+
+    base: float  # what the tenant has without it, per broker
+    needed_at: datetime  # when the tenant last pressed against its base quota
+    peak: float  # its highest use under the loan, per broker
+    moved: float = 0.0  # bytes, while it pressed
+    throttled_for: timedelta = timedelta(0)  # even with the loan, and with no break; once that is long, it stays
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +98,7 @@ class Proposal:
     spread: Spread
     is_cut: bool
     is_first: bool = False  # the tenant had no quota of its own
+    is_on_strain: bool = False  # a live cap that no capacity could size, so it is tried for a while
     zone: str | None = None  # in which its windows were approved
     id: int = 0
     state: State = State.PENDING
@@ -107,6 +125,7 @@ class Proposal:
     exceeded: tuple[Resource, ...] = ()  # in which the tenant ran above it with no throttling
     replaced_by: int | None = None
     undo: Undo | None = None
+    borrowing: Borrowing | None = None
 
     @property
     def tenant(self) -> str:
@@ -117,8 +136,17 @@ class Proposal:
         return self.lasts is not None
 
     @property
+    def is_loan(self) -> bool:
+        return self.origin is Origin.LOAN
+
+    @property
     def is_automatic(self) -> bool:
         return self.approvers == (ADVISOR,)
+
+    @property
+    def moved_at(self) -> datetime:
+        """When a loan was last given its size. Anything else is older than every loan."""
+        return (self.rescaled_at or self.created) if self.is_loan else EPOCH
 
     @property
     def has_started(self) -> bool:
@@ -126,16 +154,18 @@ class Proposal:
 
 
 def by_tenant(proposals: Iterable[Proposal]) -> dict[str, list[Proposal]]:
-    """Each tenant's proposals, lowest layer first: lasting ones, then the daemon's temporary ones, then people's."""
+    """Each tenant's proposals, lowest layer first: lasting ones, the daemon's temporary ones, people's, and loans."""
     layers: dict[str, list[Proposal]] = {}
     for proposal in proposals:
         layers.setdefault(proposal.tenant, []).append(proposal)
     for stack in layers.values():
         if len(stack) > 1:
-            stack.sort(
-                key=lambda p: (p.is_temporary, p.is_temporary and not p.is_automatic, p.approved_at or p.created, p.id)
-            )
+            stack.sort(key=_height)
     return layers
+
+
+def _height(p: Proposal) -> tuple[bool, bool, bool, datetime, int]:
+    return p.is_loan, p.is_temporary, p.is_temporary and not p.is_automatic, p.approved_at or p.created, p.id
 
 
 def layered(original: Quota, layers: Sequence[Proposal], moment: tuple[datetime, tzinfo] | None = None) -> Quota:

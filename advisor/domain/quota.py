@@ -14,6 +14,7 @@ from advisor.domain.tenant import DEFAULT_PAIR, Default, Entity, Name
 from advisor.domain.units import MB, format_rate
 
 LEAST_RATE = 1 * MB
+LEAST_REQUEST_TIME = 10.0  # percent of one thread
 
 
 class Resource(StrEnum):

@@ -7,8 +7,9 @@ from datetime import datetime
 import numpy as np
 
 from advisor.advice.demand import hourly_demand
+from advisor.advice.events import without_events
 from advisor.advice.growth import Crossing, next_tier_crossing
-from advisor.advice.outlook import Outlook, outlook, without_events, zone_of
+from advisor.advice.outlook import Outlook, outlook, zone_of
 from advisor.domain.clock import HOUR, floor_time
 from advisor.domain.errors import InputError
 from advisor.domain.history import Floats

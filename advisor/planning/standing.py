@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from advisor.domain.binding import Binding
+from advisor.domain.loan import Loan
 from advisor.domain.plan import QUOTA_STAGE, Advice, Reason, Standing
 from advisor.domain.platform import NEVER_REACHED, Health
 from advisor.domain.proposal import IN_FORCE, ON_CLUSTER, Origin, Proposal, State, by_tenant, layered, original_of
-from advisor.domain.quota import NO_QUOTA, Quota, Spread, effective, precedence
+from advisor.domain.quota import NO_QUOTA, RESOURCES, Quota, Resource, Spread, effective, inherited, precedence
 from advisor.domain.target import Target
-from advisor.domain.tenant import DEFAULT_PAIR, DEFAULT_TENANT
+from advisor.domain.tenant import DEFAULT_PAIR, DEFAULT_TENANT, Entity
 from advisor.domain.window import Window
 from advisor.policy.schema import Policy
 from advisor.store.database import Store
@@ -32,6 +34,7 @@ class InForce:
         self.layers = by_tenant(proposal for proposal in proposals if proposal.has_started)
         self.binding = binding_of(self.raw, self.health, proposals, policy)
         self._shares = store.quotas.shares()
+        self._zone = policy.timezone
         self._per_broker = policy.cluster.platform.per_broker
 
     def spread(self, tenant: str, spare: int = 1) -> Spread:
@@ -55,6 +58,43 @@ class InForce:
         """What binds the tenant at this moment."""
         return self._stored(tenant, Origin.OVERRIDE).keeping(self.binding.unbound(tenant), NO_QUOTA)
 
+    def original(self, tenant: str) -> Quota:
+        """The tenant's own raw entry, under all of our changes."""
+        return original_of(self.layers.get(tenant, ()), self.raw.get(tenant, NO_QUOTA))
+
+    def source_of(self, tenant: str, resource: Resource) -> str:
+        """The entry that gives the tenant this resource, if it borrows nothing."""
+        for entry in precedence(tenant):
+            if self.original(entry)[resource] or any(resource in p.target.sets for p in self._without_loans(entry)):
+                return entry
+        return tenant
+
+    def layers_over(self, tenant: str, resource: Resource) -> list[Proposal]:
+        """Our changes to that entry in this resource, other than loans."""
+        return [p for p in self._without_loans(self.source_of(tenant, resource)) if resource in p.target.sets]
+
+    def why_no_raise(self, tenant: str, resource: Resource, now: datetime) -> str | None:
+        """Why the daemon must not raise this quota for a while, by a loan or otherwise."""
+        source = self.source_of(tenant, resource)
+        if self.raw_without_loans(tenant, now)[resource] is None:
+            return "The tenant has no quota to raise."
+        if source != tenant and not Entity.of(source).is_default:
+            return f"Its quota is that of {source}, which others share."
+        if any(layer.origin is Origin.OVERRIDE for layer in self.layers_over(tenant, resource)):
+            return "A person's override is in force."
+        return None
+
+    def raw_without_loans(self, tenant: str, now: datetime) -> Quota:
+        """What binds the tenant on each broker at this moment if it borrows nothing."""
+        own = layered(self.original(tenant), self._without_loans(tenant), (now, self._zone))
+        raw = own.over(inherited(self.raw, tenant))
+        unbound = [key for key in RESOURCES if raw.limit(key) >= NEVER_REACHED.limit(key)]
+        return raw.keeping([*unbound, *self.binding.unbound(tenant)], NO_QUOTA)
+
+    def without_loans(self, tenant: str, now: datetime) -> Quota:
+        """The same, cluster-wide."""
+        return self._cluster_wide({tenant: self.raw_without_loans(tenant, now)}, tenant, self._without_loans(tenant))
+
     def refusal(self, target: Target, origin: Origin) -> str | None:
         """Why this target must not be proposed or applied: it is a cut that would not hold the tenant."""
         stored = self._stored(target.tenant, origin)
@@ -66,6 +106,9 @@ class InForce:
         if origin in _LASTING:
             return self.base(tenant), self.windows(tenant)
         return self.live(tenant), ()
+
+    def _without_loans(self, entry: str) -> list[Proposal]:
+        return [p for p in self.layers.get(entry, ()) if p.state in IN_FORCE and not p.is_loan]
 
     def _stored(self, tenant: str, origin: Origin) -> Quota:
         """The quota that a proposal of this origin would lie over, whether or not it binds."""
@@ -79,7 +122,7 @@ class InForce:
         return quota
 
     def _raw_base(self, entry: str) -> Quota:
-        return layered(original_of(self.layers.get(entry, ()), self.raw.get(entry, NO_QUOTA)), self.lasting(entry))
+        return layered(self.original(entry), self.lasting(entry))
 
     def _cluster_wide(self, raw: dict[str, Quota], tenant: str, layers: Sequence[Proposal] = ()) -> Quota:
         """Each resource is converted as it was by the topmost of these layers that sets it."""
@@ -129,6 +172,9 @@ def with_present_quota(advice: Advice, store: Store, policy: Policy) -> Advice:
         return advice
     tenant = advice.target.tenant
     in_force = InForce(store, policy, only=tenant)
-    present = (Reason(QUOTA_STAGE, text) for text in in_force.binding.describe(tenant, in_force.live(tenant)))
+    lent = [proposal for proposal in in_force.layers.get(tenant, ()) if proposal.state is State.LENT]
+    texts = in_force.binding.describe(tenant, in_force.live(tenant))
+    texts += [f"That includes a loan: {loan}. {p.summary}" for p in lent if (loan := Loan.of(p, in_force.raw))]
+    present = (Reason(QUOTA_STAGE, text) for text in texts)
     reasons = (*present, *(reason for reason in advice.reasons if reason.stage != QUOTA_STAGE))
     return replace(advice, current=in_force.base(tenant), reasons=reasons)

@@ -28,6 +28,8 @@ class Policy(Section):
     """For seasons, windows, deadlines and schedules."""
     mode: Annotated[Mode, AnyCase] = Mode.ADVISE
     """`advise` never writes, `approve` waits for a person, and `auto` acts within the guardrails."""
+    lending: bool | None = None
+    """Whether the daemon lends free capacity above tenants' quotas. By default it does in `auto` mode alone."""
     tiers: dict[str, Tier] = Field(min_length=1)
     """The quotas that services choose from, by name."""
     default_tier: str | None = None
@@ -87,11 +89,17 @@ class Policy(Section):
         rule = self.rule_for(tenant, name)
         return (rule.mode or self.mode) if rule.managed else Mode.ADVISE
 
+    def lends_to(self, tenant: str, name: str | None = None) -> bool:
+        mode = self.mode_for(tenant, name)
+        is_on = mode is Mode.AUTO if self.lending is None else self.lending and mode is not Mode.ADVISE
+        return is_on and self.cluster.writer == "advisor" and not self.rule_for(tenant, name).hard_limit
+
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that could change a plan."""
         cluster = self.cluster
-        platform = (_PLANNING_RULES, cluster.kind, cluster.capacity, cluster.allows_windows)
+        lending = (cluster.writer, self.lending, self.mode is Mode.AUTO)
+        platform = (_PLANNING_RULES, cluster.kind, cluster.capacity, cluster.allows_windows, lending)
         return _digest(platform, self.timezone, self.tiers, self.default_tier, self.headroom, self.tenants, self.events)
 
     @cached_property

@@ -24,6 +24,11 @@ class Priority(StrEnum):
     HIGH = "high"
     CRITICAL = "critical"
 
+    @property
+    def weight(self) -> float:
+        """In the sharing of free capacity. Each priority counts twice as much as the one before."""
+        return 2.0 ** (list(Priority).index(self) - 1)
+
 
 class Tier(Section):
     ingress: QuotaRate
@@ -53,7 +58,7 @@ class TenantRule(Section):
     mode: Annotated[Mode, AnyCase] | None = None
     """Takes the place of the policy's mode, unless that is `advise`."""
     priority: Annotated[Priority, AnyCase] = Priority.NORMAL
-    """Jobs share free capacity by it. A cut for a `critical` tenant always needs a person."""
+    """Free capacity is shared by it. A cut for a `critical` tenant always needs a person."""
     workload: Annotated[Literal["service", "batch"], AnyCase] | None = Field(None, alias="class")
     """Overrides what the advisor recognises."""
     finish_by: TimeOfDay | None = None
@@ -61,7 +66,9 @@ class TenantRule(Section):
     min_tier: str | None = None
     """The smallest tier that it may get."""
     max_tier: str | None = None
-    """The largest tier that it may get."""
+    """The largest tier that it may get. No loan passes it."""
+    hard_limit: bool = False
+    """Its quota is never raised for a while, by a loan or otherwise, however much room the cluster has."""
     owner: str | None = None
     """The Slack id of the user or group to mention."""
     shared: bool = False

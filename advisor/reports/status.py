@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from advisor.changes.lock import daemon_started_at
-from advisor.domain.clock import MINUTE
+from advisor.domain.clock import MINUTE, WEEK
 from advisor.domain.journal import Heartbeat, Pause
+from advisor.domain.loan import Loan
 from advisor.domain.proposal import BINDING, Origin, State
 from advisor.domain.units import count, format_duration
 from advisor.store.database import Store
@@ -26,6 +27,7 @@ class Status:
     paused: Pause | None
     recovering_until: datetime | None
     proposals: dict[State, int]
+    loans: tuple[Loan, ...]  # the largest first
     writes_in_doubt: int
     troubles: tuple[str, ...]  # the last cycle's, those that kept the daemon from recording one, and lasting ones
 
@@ -41,9 +43,22 @@ def read_status(store: Store, daemon_running: bool, now: datetime) -> Status:
         store.facts.get(PAUSE),
         recovering if recovering and recovering > now else None,
         store.proposals.counts(),
+        read_loans(store),
         len(store.quotas.writes_in_doubt()),
         read_troubles(store, daemon_running, now),
     )
+
+
+def read_loans(store: Store) -> tuple[Loan, ...]:
+    lent = store.proposals.find([State.LENT])
+    loans = (Loan.of(proposal, {proposal.tenant: store.quotas.seen_of(proposal.tenant)}) for proposal in lent)
+    return tuple(sorted(filter(None, loans), key=lambda loan: -loan.rate))
+
+
+def describe_loans(loans: tuple[Loan, ...]) -> list[str]:
+    more = len(loans) - _MOST_NAMED
+    lines = [f"{loan.principal} may use {loan}." for loan in loans[:_MOST_NAMED]]
+    return lines + [f"There are {more:,} more; `status --format json` lists them."] * (more > 0)
 
 
 def read_troubles(store: Store, daemon_running: bool, now: datetime) -> tuple[str, ...]:
@@ -73,9 +88,10 @@ def read_troubles(store: Store, daemon_running: bool, now: datetime) -> tuple[st
 def _overdue(store: Store, now: datetime) -> list[str]:
     """Quotas that are still on the cluster although they should have ended, or may have been meant to."""
     late = [p for p in store.proposals.find([State.UNDOING]) if p.until and now - p.until > STALLED_AFTER]
-    found = [p for p in store.proposals.find([State.UNVERIFIED]) if p.origin is Origin.FOUND and p.is_cut]
+    found = [p for p in store.proposals.find([State.UNVERIFIED]) if p.origin is Origin.FOUND]
+    found = [p for p in found if p.is_cut or now - p.created < WEEK]  # a raise may have been a loan
     troubles = [f"Proposal {p.id} for {p.tenant} is past its end, and is not undone yet. {p.note}" for p in late]
-    troubles += [f"{p.tenant} was cut after the backup, with no end. `rollback {p.id}` lifts that." for p in found]
+    troubles += [f"{p.tenant} was changed after the backup, with no end. `rollback {p.id}` undoes it." for p in found]
     more = len(troubles) - _MOST_NAMED
     return troubles[:_MOST_NAMED] + [f"So are {more:,} more; `proposals` lists them."] * (more > 0)
 
@@ -104,6 +120,7 @@ def describe_status(status: Status, now: datetime) -> list[str]:
             f"{having(State.PENDING):,} waiting, {having(State.APPROVED, State.UNDOING):,} under way, "
             f"{having(*BINDING):,} in force",
         ),
+        *(("Loan", loan) for loan in describe_loans(status.loans)),
         ("In doubt", status.writes_in_doubt and f"{count(status.writes_in_doubt, 'write')}, not yet read back"),
     ]
     return [f"{label + ':':<13}{text}" for label, text in lines if text]

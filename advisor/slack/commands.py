@@ -18,7 +18,7 @@ from advisor.planning.standing import with_present_quota
 from advisor.planning.subject import StoredSubject, known_tenants
 from advisor.policy.schema import Policy
 from advisor.reports.explain import explain_lines
-from advisor.reports.status import read_troubles
+from advisor.reports.status import describe_loans, read_loans, read_troubles
 from advisor.slack import bulk
 from advisor.slack.caller import Caller
 from advisor.slack.cards import cautions, shown_name, title
@@ -107,6 +107,7 @@ def _status(caller: Caller) -> None:
     counts = store.proposals.counts()
     in_force = count(sum(counts.get(state, 0) for state in BINDING), "change")
     lines.append(f"{in_force} in force, and {count(counts.get(State.PENDING, 0), 'proposal')} waiting.")
+    lines += [f"Loan: {prose(loan, 200)}" for loan in describe_loans(read_loans(store))]
     waiting = by_effect(store.proposals.find([State.PENDING]))[:_MOST_WAITING]
     lines += [f"• {title(proposal, code(shown_name(proposal)))}?" for proposal in waiting]
     caller.tell(Content(f"The status of {plain(policy.cluster.name, 80)}", sections(lines)))
@@ -125,7 +126,8 @@ def _explain(caller: Caller, tenant: str) -> None:
             if sum(map(len, lines)) < _MOST_EXPLAINED:
                 lines.append(f"• {prose(line.strip())}" if line.startswith(" ") else f"*{prose(line)}*")
     caller.tell(Content(f"The advice for {plain(tenant, 80)}", sections(lines)))
-    for proposal in (store.proposals.find([State.PENDING], tenant) or store.proposals.find(IN_FORCE, tenant))[-1:]:
+    changes = [proposal for proposal in store.proposals.find(IN_FORCE, tenant) if not proposal.is_loan]
+    for proposal in (store.proposals.find([State.PENDING], tenant) or changes)[-1:]:
         caller.tell(card_of(store, caller.policy, proposal, caller.clock.now()))
 
 

@@ -29,7 +29,8 @@ _EPISODE = Fact("slack episode", int)  # the message on the one that is under wa
 _BURST_GAP = 90 * MINUTE
 _MOST_CARDS = 3  # more than this at once make a group
 _WRITES = (Happening.INTENT, Happening.WRITTEN, Happening.NOT_WRITTEN)
-_FOLLOWED = (*State, *(kind for kind in Happening if kind not in _WRITES))
+_LOANS = (State.LENT, Happening.RECALLED, State.RETURNED)  # they come and go all day, and the digest sums them up
+_FOLLOWED = tuple(kind for kind in (*State, *Happening) if kind not in (*_WRITES, *_LOANS))
 
 
 def begin(store: Store, now: datetime) -> None:

@@ -73,6 +73,7 @@ class Store:
         except BaseException:
             self.connection.rollback()
             self.proposals.forget()
+            self.quotas.forget()
             raise
 
     def belong_to(self, cluster: str) -> None:

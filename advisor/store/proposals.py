@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Collection
 from dataclasses import replace
+from datetime import datetime
 
 from advisor.domain.errors import InputError
 from advisor.domain.proposal import OPEN, Proposal, State
@@ -47,6 +48,15 @@ class Proposals:
         )
         return [decode(Proposal, body) for (body,) in rows]
 
+    def since(self, moment: datetime, tenant: str | None = None) -> list[Proposal]:
+        """Those that were made from that time on, and older ones that are still open."""
+        rows = self._connection.execute(
+            f"SELECT body FROM proposals WHERE (created >= ? OR state IN ({', '.join('?' * len(OPEN))})) "
+            f"{'' if tenant is None else 'AND tenant = ?'} ORDER BY id",
+            (moment.timestamp(), *OPEN, *([] if tenant is None else [tenant])),
+        )
+        return [decode(Proposal, body) for (body,) in rows]
+
     def page(self, states: Collection[State], tenant: str | None, limit: int | None) -> tuple[list[Proposal], int]:
         """The newest batch first, each in the order filed, which is by urgency; and how many there are in all."""
         where = f"state IN ({', '.join('?' * len(states))}) {'' if tenant is None else 'AND tenant = ?'}"
@@ -57,7 +67,7 @@ class Proposals:
 
     def open(self, states: Collection[State] = OPEN) -> list[Proposal]:
         """Like `find` for open states, but it decodes only what has changed since the last call."""
-        (latest,) = self._connection.execute("SELECT coalesce(max(revision), 0) FROM proposals").fetchone()
+        latest = self.revision()
         if self._revision is None:
             self._open = {proposal.id: proposal for proposal in self.find(OPEN)}
         elif latest != self._revision:
@@ -67,6 +77,10 @@ class Proposals:
             self._open = {number: kept for number, kept in sorted(self._open.items()) if kept.state in OPEN}
         self._revision = latest
         return [proposal for proposal in self._open.values() if proposal.state in states]
+
+    def revision(self) -> int:
+        """It grows with every change to any proposal."""
+        return int(self._connection.execute("SELECT coalesce(max(revision), 0) FROM proposals").fetchone()[0])
 
     def forget(self) -> None:
         """Drops what `open` remembers, which a rolled-back transaction makes untrue."""

@@ -12,15 +12,26 @@ from advisor.store.codec import decode, encode
 class Quotas:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
+        self._seen: tuple[int, dict[str, Quota]] | None = None  # with the database's version when it was read
 
     def seen(self) -> dict[str, Quota]:
-        return {tenant: decode(Quota, body) for tenant, body in self._connection.execute("SELECT * FROM quotas")}
+        """It decodes them only if another connection has written since the last call."""
+        (version,) = self._connection.execute("PRAGMA data_version").fetchone()
+        if self._seen is None or self._seen[0] != version:
+            rows = self._connection.execute("SELECT * FROM quotas")
+            self._seen = version, {tenant: decode(Quota, body) for tenant, body in rows}
+        return dict(self._seen[1])
+
+    def forget(self) -> None:
+        """Drops what `seen` remembers, which a rolled-back transaction makes untrue."""
+        self._seen = None
 
     def seen_of(self, tenant: str) -> Quota:
         row = self._connection.execute("SELECT body FROM quotas WHERE tenant = ?", (tenant,)).fetchone()
         return decode(Quota, row[0]) if row else NO_QUOTA
 
     def see(self, tenant: str, raw: Quota) -> None:
+        self.forget()
         if raw == NO_QUOTA:
             self._connection.execute("DELETE FROM quotas WHERE tenant = ?", (tenant,))
         else:

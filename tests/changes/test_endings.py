@@ -106,7 +106,7 @@ def test_a_partition_that_stays_stuck_is_reported_and_holds_nothing_up_for_good(
     assert len(bench.journal(Happening.STUCK)) == 1
     bench.send("etl", 400)
     bench.run(4 * MINUTE)
-    assert bench.raw("etl") == megabytes(66)
+    assert bench.raw("etl") == megabytes(77)
 
     bench.simulated.condition = Health(1)
     bench.run(HOUR + MINUTE)

@@ -6,16 +6,16 @@ from advisor.domain.journal import Happening
 from advisor.domain.plan import Role
 from advisor.domain.proposal import Origin, State
 from advisor.domain.quota import NO_QUOTA
-from tests.support.bench import BRONZE, Bench, cap, megabytes
+from tests.support.bench import BRONZE, RATES, Bench, cap, megabytes
 
 
 def test_a_flood_is_capped_within_three_intervals_and_freed_afterwards(tmp_path):
     bench = Bench(tmp_path)
     bench.send("etl", 400)
     bench.run(3 * MINUTE)
-    assert bench.simulated.quotas() == {"etl": megabytes(66)}  # 80% of capacity, less the others' 14
+    assert bench.simulated.quotas() == {"etl": megabytes(77)}  # 93% of capacity, less what the starved others need
     bench.run(70 * MINUTE)
-    assert bench.ingress_goals("etl") == [66]
+    assert bench.ingress_goals("etl") == [77]
     bench.send("etl", 30)
     bench.run(4 * MINUTE)
     assert (bench.raw("etl"), bench.last("etl").note) == (NO_QUOTA, "It is no longer needed.")
@@ -30,7 +30,7 @@ def test_a_cap_binds_on_a_newcomer_whose_spread_over_the_brokers_has_not_settled
     bench = Bench(tmp_path, brokers=3)
     bench.send("etl", 400)
     bench.run(5 * MINUTE)
-    assert bench.ingress_goals("etl") == [pytest.approx(66 / 3, rel=0.01)]
+    assert bench.ingress_goals("etl") == [pytest.approx(77 / 3, rel=0.01)]
 
 
 def test_one_bad_reading_is_no_episode(tmp_path):
@@ -68,7 +68,7 @@ def test_a_cap_ends_on_time_when_paused(tmp_path):
     bench.decide(decisions.pause)
     bench.skip(40 * MINUTE)
     bench.skip(20 * MINUTE)
-    assert bench.ingress_goals("etl") == [66, None]
+    assert bench.ingress_goals("etl") == [77, None]
 
 
 def test_a_live_cap_does_not_keep_a_window_open(tmp_path):
@@ -78,7 +78,7 @@ def test_a_live_cap_does_not_keep_a_window_open(tmp_path):
     bench.skip(50 * MINUTE)
     bench.send("etl", 400)
     bench.run(11 * MINUTE)
-    assert bench.ingress_goals("etl") == [200, 66, 40]
+    assert bench.ingress_goals("etl") == [200, 75, 40]
 
 
 def test_a_throttled_service_is_raised_through_freeze_cooldown_and_budget(tmp_path):
@@ -94,9 +94,9 @@ def test_a_throttled_service_is_raised_through_freeze_cooldown_and_budget(tmp_pa
     assert bench.raw("search") == BRONZE
 
 
-@pytest.mark.parametrize(("others", "role"), [(65, Role.SERVICE), (30, Role.JOB)])
+@pytest.mark.parametrize(("others", "role"), [(84, Role.SERVICE), (30, Role.JOB)])
 def test_no_raise_without_room_or_for_a_job(tmp_path, others, role):
-    bench = Bench(tmp_path, existing={"search": BRONZE})
+    bench = Bench(tmp_path, existing={"search": BRONZE}, rates=RATES | {"etl": others})
     bench.wish("search", "bronze", role=role)
     bench.send("etl", others)
     bench.send("search", 9)

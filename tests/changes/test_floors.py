@@ -12,7 +12,7 @@ from advisor.domain.units import MB
 from tests.support.bench import Bench, megabytes
 from tests.support.rig import policy
 
-CROWDED = {"large": 45, "other": 34, "etl": 1}  # 80% of capacity leaves nothing for a flood
+CROWDED = {"large": 50, "other": 40, "etl": 1}  # they leave next to nothing for a flood
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The whole daemon against the stand-in."""
 
 import subprocess
+from itertools import pairwise
 from math import inf
 
 import pytest
@@ -79,13 +80,36 @@ def test_the_same_traffic_gets_the_same_tiers_as_when_it_is_read_directly(folder
 def test_a_throttled_service_is_raised_with_or_without_the_throttle_metric(folder, cloud, has_metric):
     if not has_metric:
         del cloud.metrics.labels["client_limit_milliseconds"]
-    rig = CloudRig(folder, cloud, cloud.policy(mode="auto"), reach=HOUR)
+    rig = CloudRig(folder, cloud, cloud.policy("lending: false", mode="auto"), reach=HOUR)
     rig.run()
     rig.ask_for("sa-checkout", "silver")  # it needs 18 MB/s
     rig.run(30 * MINUTE)
     history = rig.store.history.read(rig.now - 30 * MINUTE, rig.now, 5 * MINUTE, ["sa-checkout"])
     assert history.usage[Resource.INGRESS].throttled.any()
     assert rig.raw("sa-checkout").ingress > SILVER.ingress
+
+
+def test_a_tenant_borrows_in_few_writes_that_are_far_apart(folder, cloud):
+    rig = CloudRig(folder, cloud, cloud.policy(SHORT_HISTORY, mode="auto"))
+    rig.run()
+    for minutes, rate in enumerate([20, 70, 30, 90, 25, 60] * 2):
+        rig.simulated.demand[rig.timeline.during(rig.now + 5 * minutes * MINUTE, 5 * MINUTE), 0, 1] = rate * MB
+    for _ in range(20):
+        rig.skip(5 * MINUTE)
+    _, *written = rig.journal(Happening.WRITTEN, tenant="sa-search")
+    assert (written[0].after.ingress > 60 * MB, written[0].after.egress) == (True, SILVER.egress)
+    assert len(written) <= 3
+    assert all(later.at - earlier.at >= 10 * MINUTE for earlier, later in pairwise(written))
+
+
+def test_a_member_of_a_shared_quota_does_not_borrow(folder, cloud, shared):
+    rig = CloudRig(folder, cloud, cloud.policy("lending: true", mode="approve"), reach=HOUR)
+    rig.simulated.demand[:, 0, 0] = 70 * MB
+    for _ in range(5):
+        rig.skip(5 * MINUTE)
+    assert [proposal.origin for proposal in rig.proposals("sa-checkout") if proposal.is_loan] == []
+    assert rig.simulated.throttled_minutes(rig.now - 5 * MINUTE, rig.now)["sa-checkout"] == 5
+    assert is_whole(cloud, shared)
 
 
 def test_a_deep_cut_is_one_write_and_its_first_five_minutes_are_not_judged(folder, cloud, monkeypatch):

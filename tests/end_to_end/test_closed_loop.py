@@ -5,13 +5,14 @@ import json
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
+from tests.support.brownfield import Timing
 from tests.support.flood import bottleneck
 
 pytestmark = [pytest.mark.kafka, pytest.mark.faults]
 
 
 def test_the_daemon_alone_names_a_flooder_and_caps_it(tmp_path):
-    with bottleneck(tmp_path) as scene:
+    with bottleneck(tmp_path, Timing(window=2, interval=2, scrape=2), canary=True) as scene:
         kafka, advisor, checkout, flood = scene.kafka, scene.advisor, scene.checkout, scene.flood
         with flood:
             cap = advisor.proposal(tenant="etl", state="applied")

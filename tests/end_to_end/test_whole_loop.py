@@ -250,7 +250,8 @@ def test_an_unreachable_prometheus_gives_one_message(advisor):
 
 
 def test_replay_predicts_when_a_capped_job_finishes(collected, capped_job, tmp_path):
-    advisor, step = Installation(tmp_path, collected.policy | {"tenants": []}), 10
+    rules = [{"match": "backup", "class": "batch"}]  # one run alone does not show that it is a job
+    advisor, step = Installation(tmp_path, collected.policy | {"tenants": rules}), 10
     start = datetime(2027, 3, 1, tzinfo=UTC)
     rows = (
         f"{(start + timedelta(seconds=second)).isoformat()},backup,{JOB_RATE * (0 <= second - 600 < JOB_SECONDS)}\n"

@@ -291,7 +291,7 @@ def test_a_clock_that_jumps_ahead_cuts_nothing_and_leaves_nothing_stuck(tmp_path
     assert bench.raw("search") == SILVER
     bench.send("etl", 300)
     bench.run(4 * MINUTE)
-    assert (bench.last("etl").origin, bench.raw("etl")) == (Origin.EPISODE, megabytes(66))
+    assert (bench.last("etl").origin, bench.raw("etl")) == (Origin.EPISODE, megabytes(75))
     assert bench.store.history.extent() == (kept[0], kept[1] + 10 * MINUTE)
 
 

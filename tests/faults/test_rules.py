@@ -54,8 +54,10 @@ class Lifecycle(RuleBasedStateMachine):
         self.ill_at = START - DAY
         self.broken = []
 
-    @initialize(tenant=tenants, tier=tiers)
-    def begin(self, tenant, tier):
+    @initialize(tenant=tenants, tier=tiers, lending=st.booleans())
+    def begin(self, tenant, tier, lending):
+        self.bench.lending = lending
+        self.bench.edit_policy("auto", RULES)
         self.grant(tenant, tier, SECOND)
 
     @rule(tenant=tenants | st.just(DEFAULT_TENANT), tier=tiers, wait=waits)
@@ -190,9 +192,7 @@ class Lifecycle(RuleBasedStateMachine):
         intent, cuts = bench.store.quotas.last_write(tenant), new.is_below(old)
         cause = bench.store.proposals.get(intent.proposal)
         stack = [proposal for proposal in bench.store.proposals.open(ON_CLUSTER) if proposal.tenant == tenant]
-        is_own_idea = all(p.is_automatic for p in stack if p.state is not State.UNDOING) and all(
-            p.state is State.APPROVED for p in stack
-        )
+        is_own_idea = all(p.is_automatic and p.state is State.APPROVED for p in stack)
         by_hand = any(p.undo.by == "ann" if p.undo else p.is_temporary and not p.is_automatic for p in stack)
 
         yield "advise never writes", bench.policy.mode != "advise"
@@ -201,6 +201,7 @@ class Lifecycle(RuleBasedStateMachine):
         yield "nothing is applied twice", after != live.get(tenant, NO_QUOTA)
         yield "drift is left", self.left_alone.get(tenant, set()).isdisjoint(after.differing(bench.raw(tenant)))
         yield "no quota is tiny", all(after.limit(direction) >= LEAST_RATE for direction in DIRECTIONS)
+        yield "only a policy that allows it lends", bench.lending or not cause.is_loan
         yield "the default needs a person", not (tenant == DEFAULT_TENANT and cause.is_automatic)
         if not cuts:
             return

@@ -32,25 +32,47 @@ def cap(tenant, base, raised=None, hours=(2, 4)):
 
 
 class Bench(Rig):
-    """It starts at one on a Monday morning, after its first cycle. `existing` are quotas that were there before."""
+    """It starts at one on a Monday morning, after its first cycle. `existing` are quotas that were there before.
 
-    def __init__(self, folder, mode="auto", more="", rates=RATES, existing=None, before=HOUR, after=4 * DAY, brokers=1):
+    Lending is off unless a test asks for it, so that a quota stays what the test has made it.
+    """
+
+    def __init__(
+        self,
+        folder,
+        mode="auto",
+        more="",
+        rates=RATES,
+        existing=None,
+        before=HOUR,
+        after=4 * DAY,
+        brokers=1,
+        lending=False,
+    ):
         def workloads(timeline):
             flat = {tenant: np.full(timeline.steps, rate * MB) for tenant, rate in rates.items()}
             return [Workload(tenant, rate, rate, keeps_backlog=False) for tenant, rate in flat.items()]
 
         usual = {tenant: megabytes(rate, rate) for tenant, rate in rates.items()}
         advice = {
-            tenant: Advice(Target(tenant, NO_QUOTA, keep=tuple(Resource)), Role.SERVICE, "None.", mean=rate, peak=rate)
+            tenant: Advice(
+                Target(tenant, NO_QUOTA, keep=tuple(Resource)),
+                Role.SERVICE,
+                "None.",
+                mean=rate,
+                peak=rate,
+                baseline=rate,
+            )
             for tenant, rate in usual.items()
         }
         capacity = {d: Capacity(CAPACITY[d], CAPACITY[d], CAPACITY[d], "from the policy") for d in DIRECTIONS}
         self.plan = Plan(START, START, START, "", capacity, advice=advice)
         self.plans_fail = False
+        self.lending = lending
         self._plans_made = 0
         super().__init__(
             folder,
-            policy(mode, more, "1m"),
+            self._policy(mode, more),
             workloads,
             before,
             after,
@@ -85,7 +107,10 @@ class Bench(Rig):
         self.replan()
 
     def edit_policy(self, mode="auto", more=""):
-        self.policy = policy(mode, more, "1m")
+        self.policy = self._policy(mode, more)
+
+    def _policy(self, mode, more):
+        return policy(mode, f"lending: {self.lending}\n{more}", "1m")
 
     def tier(self, tenant, name):
         return drafting.tier_target(self.policy, tenant, name)

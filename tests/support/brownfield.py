@@ -60,6 +60,7 @@ USERS = tuple(dict.fromkeys(user for user, *_ in PRODUCERS))
 
 POLICY = {
     "mode": "auto",
+    "lending": False,  # clients press against each quota to see that it binds, and a loan would move it
     "tiers": {"bronze": {"ingress": "2 MB/s", "egress": "2 MB/s"}, "gold": {"ingress": "8 MB/s", "egress": "8 MB/s"}},
     "tenants": [
         {"match": "apps", "shared": True},

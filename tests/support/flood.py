@@ -61,6 +61,7 @@ class Flood:
 @dataclass
 class Scene:
     kafka: Kafka
+    prometheus: Prometheus
     advisor: Installation
     checkout: ProducerLoad
     flood: Flood  # not started
@@ -73,13 +74,10 @@ class Scene:
 
 
 @contextmanager
-def bottleneck(folder, window=2):
-    """Begins once the daemon has a plan and fresh usage. Its policy names no capacity and no tenant.
-
-    `window` is the seconds over which the broker measures rates, 11 by Kafka's default. The daemon looks that often.
-    """
+def bottleneck(folder, timing, canary=False):
+    """Begins once the daemon has a plan and fresh usage. Its policy names no capacity and no tenant."""
     with ExitStack() as stack:
-        kafka = stack.enter_context(Kafka(settings={"num.io.threads": 1, "quota.window.num": window}))
+        kafka = stack.enter_context(Kafka(settings={"num.io.threads": 1, "quota.window.num": timing.window}))
         for topic in ("orders", "canary", "audit"):
             kafka.create_topic(topic)
         kafka.create_topic("logs", config={"compression.type": "gzip"})  # the broker has to compress what it is sent
@@ -94,10 +92,11 @@ def bottleneck(folder, window=2):
         # Request time is by the wall clock, so on a busy machine it is high for everyone.
         request_time = {user: weeks.steady(40) for user in (*usual, "advisor", "ANONYMOUS")}
         past += weeks.series("Request", request_time, kafka.exporters[0])
-        prometheus = stack.enter_context(Prometheus(folder, kafka.exporters, past, interval="2s"))
+        prometheus = stack.enter_context(Prometheus(folder, kafka.exporters, past, interval=f"{timing.scrape}s"))
+        probing = {"canary_topic": "canary"} if canary else {}
         policy = {
-            "cluster": kafka.cluster_section(canary_topic="canary", audit_topic="audit"),
-            "history": {"url": prometheus.url, "interval": f"{window}s", "backfill": "2d"},
+            "cluster": kafka.cluster_section(audit_topic="audit", **probing),
+            "history": {"url": prometheus.url, "interval": f"{timing.interval}s", "backfill": "2d"},
             "mode": "auto",
             "tiers": {"bronze": {"ingress": "2 MB/s", "egress": "6 MB/s"}},
             "tenants": [{"match": "*", "producer_buffer": "5 MB"}],  # the flood's 48 producers hold two messages each
@@ -105,4 +104,4 @@ def bottleneck(folder, window=2):
         advisor = Installation(folder, policy)
         stack.enter_context(advisor.daemon())
         advisor.wait_until(lambda: advisor.status()["planned_at"] and " tenants at " in advisor.log, "live usage")
-        yield Scene(kafka, advisor, checkout, flood)
+        yield Scene(kafka, prometheus, advisor, checkout, flood)

@@ -24,29 +24,36 @@ from advisor.domain.journal import Happening
 from advisor.domain.plan import Role
 from advisor.domain.proposal import IN_FORCE, State
 from advisor.domain.quota import NO_QUOTA, Quota, Resource
+from advisor.domain.units import MB
 from advisor.domain.window import Span, Window
-from tests.support.bench import BRONZE, GOLD, SILVER, Bench, cap, megabytes
+from tests.support.bench import BRONZE, GOLD, RATES, SILVER, Bench, cap, megabytes
 from tests.support.rig import START
 
 BEGINS = START + HOUR
-PHASES = {0: "proposal", 1: "cut", 6: "override", 9: "expiry", 14: "window", 18: "closing", 24: "rollback", 28: "end"}
+PHASES = {0: "proposal", 1: "cut", 6: "override", 9: "expiry", 14: "window", 18: "closing", 24: "rollback"}
+PHASES |= {28: "loan", 32: "recall", 45: "end"}
 EXISTING = {"checkout": BRONZE, "emails": Quota(7_654_321, None, 55)}
 WINDOW = Window(Span(60 + 14, 60 + 18), megabytes(60))
 ONCE = [("search", SILVER), ("checkout", GOLD), ("etl", WINDOW.quota), ("search", NO_QUOTA), *EXISTING.items()]
 
+LOADER = {"loader": megabytes(20)}  # the one tenant that may borrow
+RULES = "tenants: [{match: loader, class: batch}, {match: '*', hard_limit: true}]"
+
 
 class Story(Bench):
-    """Half an hour of every kind of change. It goes on from wherever the files in `folder` say that it had got to."""
+    """Three quarters of an hour of every kind of change. It goes on from where the files in `folder` say it was."""
 
     def __init__(self, folder, at_point=lambda stage: None):
         self.landed_at = []
         self._at_point = at_point
         self._part, self._has_changes = "", False
         self._log = (folder / "cluster.jsonl").open("a+b", buffering=0)
-        super().__init__(folder, "approve", after=HOUR)
+        super().__init__(folder, "approve", RULES, RATES | {"loader": 0}, after=HOUR, lending=True)
 
     def begin(self, existing):
-        self.simulated.write(EXISTING)
+        self.simulated.write(EXISTING | LOADER)
+        for tenant, first, last, rate in (("loader", 27, 34, 400), ("search", 31, 34, 40)):
+            self.simulated.demand[60 + first : 60 + last, 0, self.simulated.tenants.index(tenant)] = rate * MB
         self._land, self.cluster.write = self.cluster.write, self._write
         self._log.seek(0)
         for line in self._log.read().splitlines():
@@ -83,12 +90,13 @@ class Story(Bench):
     def faults(self):
         landed = self.cluster.landed
         times = Counter((tenant, after) for tenant, _, after in landed)
-        states = Counter(proposal.state for proposal in self.proposals())
+        states = Counter(proposal.state for proposal in self.proposals() if not proposal.is_loan)
         cuts = defaultdict(list)
         for moment, (tenant, before, after) in zip(self.landed_at, landed, strict=True):
             cuts[tenant] += [moment] * after.is_below(before)
         checks = {
-            "lost": self.simulated.quotas() != EXISTING | {"etl": megabytes(4)}
+            "lost": self.simulated.quotas() != EXISTING | LOADER | {"etl": megabytes(4)}
+            or {proposal.state for proposal in self.proposals("loader")} != {State.RETURNED}
             or any(not times[write] for write in ONCE)
             or states != {State.APPLIED: 1, State.ENDED: 1, State.ROLLED_BACK: 2},
             "applied twice": any(before == after for _, before, after in landed) or any(times[w] > 1 for w in ONCE),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from math import inf
 
 from advisor.advice.growth import describe_weeks_left
 from advisor.advice.wording import noun, some_of, times
@@ -73,7 +74,9 @@ def _capped_at(week: Week, tenant: str) -> datetime | None:
 
 def _shortages(week: Week) -> Iterator[tuple[float, str]]:
     for finding in week.findings(FindingKind.UNDERSIZED):
-        if episodes := [e for e in week.episodes() if e.direction is finding.direction and not e.offenders]:
+        if finding.expected:
+            yield inf, finding.summary
+        elif episodes := [e for e in week.episodes() if e.direction is finding.direction and not e.offenders]:
             minutes = sum(episode.starved_minutes for episode in episodes)
             harm = f"it was full {time_full(episodes)}, with every tenant at its usual level"
             yield minutes, f"Add {finding.direction} capacity, or spread the load: {harm}. No quota cures this."

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 
 from advisor.advice.growth import describe_weeks_left
 from advisor.advice.wording import noun, some_of, times
-from advisor.domain.clock import WEEK
+from advisor.domain.clock import MINUTE, WEEK
 from advisor.domain.journal import Happening
 from advisor.domain.plan import Accuracy, Episode, FindingKind, Plan, Role
-from advisor.domain.proposal import ADVISOR, Proposal, State
+from advisor.domain.proposal import ADVISOR, Proposal, State, by_tenant
 from advisor.domain.quota import Resource
 from advisor.domain.units import count, format_duration
 from advisor.reports.digest.actions import time_full
@@ -32,6 +33,8 @@ def sections(week: Week) -> Iterator[Section]:
     yield _throttling(week)
     if week.records:
         yield _changes(week, week.records)
+        if loans := [proposal for proposal in week.records.proposals.values() if proposal.is_loan]:
+            yield _loans(week, loans, week.records.now)
     yield _growth(week)
     yield _loose_quotas(week)
     if week.owner is None:  # these two are figures of everyone's traffic
@@ -126,6 +129,23 @@ def _changes(week: Week, records: Records) -> Section:
     for (move, outcome, why), number in told.items():
         details.append(f"{move}, {times(number)}: {outcome}{why}" if number > 1 else f"{move}: {outcome}{why}")
     return Section("changes", "Changes", _lines(headline, details), "changes", len(made), len(before))
+
+
+def _loans(week: Week, loans: list[Proposal], now: datetime) -> Section:
+    """Those that were in force at some time of the week."""
+    recent = by_tenant(loan for loan in loans if (loan.until or now) > now - WEEK)
+    number, before = sum(map(len, recent.values())), sum(loan.created <= now - WEEK for loan in loans)
+
+    def minutes(tenant: str) -> float:
+        return sum((min(loan.until or now, now) - max(loan.created, now - WEEK)) / MINUTE for loan in recent[tenant])
+
+    whom = f" to {count(len(recent), 'tenant')}" if recent else ""
+    headline = f"{_so_many(number, 'loan')}{whom}, {_against(number, before)}."
+    details = (
+        f"{week.label(tenant)}: {count(len(recent[tenant]), 'loan')}, for {format_hours(minutes(tenant))} in all."
+        for tenant in sorted(recent, key=minutes, reverse=True)
+    )
+    return Section("loans", "Loans", _lines(headline, details), "loans", number, before)
 
 
 def _why(week: Week, proposal: Proposal, outcome: str) -> str:

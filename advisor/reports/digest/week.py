@@ -143,7 +143,12 @@ def _throttled_minutes(subject: Subject, plan: Plan, tenants: frozenset[str]) ->
 
 
 def _records(store: Store, now: datetime, tenants: frozenset[str] | None) -> Records:
-    kinds = (*State, Happening.NO_HELP, Happening.DRIFT, Happening.RIVAL)
+    kinds = (
+        *(state for state in State if state is not State.LENT),
+        Happening.NO_HELP,
+        Happening.DRIFT,
+        Happening.RIVAL,
+    )
     with store.transaction(writes=False):
         entries = store.journal.find(since=now - 2 * WEEK, kinds=kinds)
         proposals = {proposal.id: proposal for proposal in store.proposals.find(OPEN)}

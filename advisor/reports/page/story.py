@@ -75,7 +75,9 @@ class Story:
                 f"starving {count(len(victims), 'tenant')}" if victims else "filling the cluster"
             )
         if short := self._of(FindingKind.UNDERSIZED):
-            return f"The cluster is too small for its {' and '.join(str(finding.direction) for finding in short)}"
+            resources = " and ".join(dict.fromkeys(str(finding.direction) for finding in short))
+            is_coming = all(finding.expected for finding in short)
+            return f"The cluster is too small for its {resources}{' during a coming event' * is_coming}"
         if noisy:
             return f"{self._who(noisy)} filled the cluster, until a cap stopped it"
         if held := [finding for finding in self._of(FindingKind.THROTTLED) if not self._is_dealt_with(finding)]:

@@ -7,6 +7,7 @@ history:
   url: http://prometheus.monitoring:9090
   labels: {cluster: payments-prod}
 mode: approve
+lending: true
 tiers:
   bronze: {ingress: 2 MB/s, egress: 6 MB/s}
   silver: {ingress: 10 MB/s, egress: 30 MB/s}
