@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= scale forecast_speed csv_import backfill kafka_quotas slack closed_loop lost_messages brownfield kills twelve_weeks
+BENCHMARKS ?= scale forecast_speed csv_import backfill kafka_quotas slack closed_loop lending lost_messages brownfield kills foresight twelve_weeks
 
 .PHONY: demo test lint docs bench
 
