@@ -31,7 +31,7 @@ from tests.support.rig import START
 
 BEGINS = START + HOUR
 PHASES = {0: "proposal", 1: "cut", 6: "override", 9: "expiry", 14: "window", 18: "closing", 24: "rollback"}
-PHASES |= {28: "loan", 32: "recall", 45: "end"}
+PHASES |= {28: "loan", 32: "recall", 48: "end"}
 EXISTING = {"checkout": BRONZE, "emails": Quota(7_654_321, None, 55)}
 WINDOW = Window(Span(60 + 14, 60 + 18), megabytes(60))
 ONCE = [("search", SILVER), ("checkout", GOLD), ("etl", WINDOW.quota), ("search", NO_QUOTA), *EXISTING.items()]
@@ -41,7 +41,7 @@ RULES = "tenants: [{match: loader, class: batch}, {match: '*', hard_limit: true}
 
 
 class Story(Bench):
-    """Three quarters of an hour of every kind of change. It goes on from where the files in `folder` say it was."""
+    """Fifty minutes of every kind of change. It goes on from where the files in `folder` say it was."""
 
     def __init__(self, folder, at_point=lambda stage: None):
         self.landed_at = []
