@@ -61,6 +61,8 @@ def print_journal(entries: Sequence[Entry]) -> None:
 
 
 def _goal(proposal: Proposal) -> str:
+    if proposal.is_loan:
+        return f"{proposal.target}, while there is room"
     return f"{proposal.target}, for {format_duration(proposal.lasts)}" if proposal.lasts else str(proposal.target)
 
 

@@ -24,6 +24,7 @@ from advisor.reports.status import describe_status, read_status
 from advisor.slack import follower
 from advisor.store.outbox import Outbox
 from tests.support.bench import BRONZE, GOLD, SILVER, Bench, megabytes
+from tests.support.commands import cli
 from tests.support.rig import START, policy
 
 BASE = megabytes(15)
@@ -352,6 +353,7 @@ def test_loans_show_in_status_explain_and_the_metrics_but_not_in_slack(tmp_path)
     store, now, loan = bench.store, bench.now, "80 MB/s of ingress, above its quota of 15 MB/s"
     assert f"Loan:        etl may use {loan}." in describe_status(read_status(store, True, now), now)
     assert loan in "\n".join(explain_lines(with_present_quota(bench.plan.advice["etl"], store, bench.policy)))
+    assert "80 MB/s in, while there is room" in cli("proposals", "--all", "--database", bench.path).out
     metrics = Scrape(store, bench.policy, None, (), None, now).text().decode()
     assert 'loan_rate{kafka_cluster="test",resource="ingress",tenant="etl"} 8e+07' in metrics
     bench.send("etl", 0)

@@ -160,7 +160,7 @@ def _why(week: Week, proposal: Proposal, outcome: str) -> str:
 def _move(week: Week, proposal: Proposal) -> str:
     lasts = f" for {format_duration(proposal.lasts)}" if proposal.lasts else ""
     if lasts and proposal.is_automatic:  # it is prolonged for as long as it is needed
-        lasts = " for a time"
+        lasts = " as a loan" if proposal.is_loan else " for a time"
     return f"{week.label(proposal.tenant)} to {proposal.target.tier or proposal.target}{lasts}"
 
 
