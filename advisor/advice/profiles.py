@@ -14,6 +14,7 @@ from advisor.domain.clock import DAY, HOUR, MINUTE, WEEK, floor_time
 from advisor.domain.history import STEP, Floats, History, unattributed
 from advisor.domain.plan import Standing
 from advisor.domain.quota import DIRECTIONS, NO_QUOTA, Quota, Resource
+from advisor.domain.target import Target
 from advisor.policy.schema import Policy
 from advisor.policy.tenants import TenantRule
 from models.contention import HABIT, Crowd
@@ -90,6 +91,13 @@ class Survey:
     def hourly_start(self, resource: Resource) -> datetime:
         profile = self.profiles[resource]
         return floor_time(self.history.start, HOUR) - int(profile.hourly.shape[1] - profile.known_hours.shape[1]) * HOUR
+
+    def present_targets(self) -> list[Target]:
+        """What each tenant has today, in the order of the history's rows."""
+        return [
+            self.standing.targets.get(tenant) or Target(tenant, self.in_force(row))
+            for row, tenant in enumerate(self.history.tenants)
+        ]
 
     def in_force(self, row: int) -> Quota:
         """The tenant's quota. A file does not say it, but it shows wherever the tenant is throttled."""

@@ -46,10 +46,7 @@ class Comparison:
 
     def __init__(self, found: Survey, targets: Mapping[str, Target], capacity: Quota = NO_QUOTA) -> None:
         self._found = found
-        today = [
-            found.standing.targets.get(tenant) or Target(tenant, found.in_force(row))
-            for row, tenant in enumerate(found.history.tenants)
-        ]
+        today = found.present_targets()
         self.before: dict[Resource, Outcome] = {}
         self.after: dict[Resource, Outcome] = {}
         self._is_one_change = len(targets) == 1

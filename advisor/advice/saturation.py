@@ -111,7 +111,8 @@ def signs_of_strain(
     for signal in (Signal.QUEUE_MS, Signal.CANARY_MS):
         if signal in history.signals and np.isfinite(delay := history.signals[signal]).any():
             times, least = CURED_DELAY if is_capping and signal is Signal.CANARY_MS else SLOW_DELAY
-            slow = max(times * (usual_delays or {}).get(signal, usual_delay(delay)), least)
+            usual = usual_delays[signal] if usual_delays and signal in usual_delays else usual_delay(delay)
+            slow = max(times * usual, least)
             signs[Strain(signal, slow)] = delay > slow
     if hurt := harmed(history, policy):
         signs[Strain(Gauge.HARM)] = np.any(list(hurt.values()), axis=0)

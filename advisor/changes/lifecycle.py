@@ -74,9 +74,11 @@ def end(ledger: Ledger, proposal: Proposal, why: str) -> None:
 def end_needless_loans(ledger: Ledger, policy: Policy) -> None:
     """These end with no reading, since a loan that no longer raises its tenant's quota would lower it."""
     loans = ledger.store.proposals.open([State.LENT])
-    in_force = InForce(ledger.store, policy) if loans else None
+    if not loans:
+        return
+    in_force = InForce(ledger.store, policy)
     for loan in loans:
-        if in_force and (why := _why_needless(loan, in_force, policy, ledger.now)):
+        if why := _why_needless(loan, in_force, policy, ledger.now):
             end(ledger, loan, why)
 
 

@@ -60,13 +60,6 @@ class _Scene:
         cluster.shows_load, cluster.measures, cluster.reach = False, tuple(self.found.profiles), _WARM_UP
         return cluster, clock
 
-    def present(self) -> list[Target]:
-        found = self.found
-        return [
-            found.standing.targets.get(tenant) or Target(tenant, found.in_force(row))
-            for row, tenant in enumerate(found.history.tenants)
-        ]
-
     def outcome(self, cluster: SimulatedCluster) -> Outcome:
         jobs = {run.principal for run in self.runs}
         throttled = cluster.throttled_minutes(self.start, self.end)
@@ -96,7 +89,7 @@ def backtest(subject: Subject, policy: Policy, length: timedelta, progress: Prog
         notes.append(
             "The history does not say what quotas are set, so the present ones are those that throttling shows."
         )
-    fixed = _with_fixed_quotas(scene, []), _with_fixed_quotas(scene, scene.present())
+    fixed = _with_fixed_quotas(scene, []), _with_fixed_quotas(scene, scene.found.present_targets())
     return Backtest(start, end, len(history.tenants), scene.capacity, *fixed, auto, waiting, tuple(notes))
 
 
@@ -153,7 +146,7 @@ def _with_fixed_quotas(scene: _Scene, targets: list[Target]) -> Outcome:
 def _in_auto_mode(scene: _Scene, past: History, progress: Progress) -> tuple[Outcome, int]:
     """Also gives the number of proposals that were left for a person."""
     policy, (cluster, clock) = _auto_policy(scene), scene.cluster()
-    cluster.write({target.tenant: target.quota for target in scene.present()})
+    cluster.write({target.tenant: target.quota for target in scene.found.present_targets()})
     with TemporaryDirectory() as folder, closing(Store.open(Path(folder, "backtest.db"), create=True)) as store:
         store.connection.execute("PRAGMA synchronous = OFF")
         with store.transaction():
